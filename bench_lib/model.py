@@ -1,0 +1,208 @@
+"""The plain frozen types that every layer shares. Their fields are the stored JSON's keys."""
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from .settings import Settings, format_value
+
+SCHEMA = 1
+METHOD_REVISION = 1
+"""Raise this when a change to the timing moves figures; histories then start a new series."""
+
+WAIT_BUCKETS_PER_DECADE = 20
+
+Status: TypeAlias = Literal["ok", "unsupported", "failed", "invalid"]
+Verdict: TypeAlias = Literal["faster", "slower", "same", "inconclusive"]
+Histogram: TypeAlias = dict[int, int]
+"""Batches by wait: bucket k starts at 10 ** (k / WAIT_BUCKETS_PER_DECADE) nanoseconds."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """What to measure: `WORKLOAD/BACKEND` or `file.py:function`, and the settings to change."""
+
+    target: str
+    settings: Settings = field(default_factory=dict)
+
+    @property
+    def built_in(self) -> bool:
+        return ":" not in self.target
+
+    @property
+    def label(self) -> str:
+        """Such as `mock-gpt/torch[num_workers=2]`. It names a series, and is a valid target."""
+        pairs = ",".join(f"{key}={format_value(v)}" for key, v in sorted(self.settings.items()))
+        return f"{self.target}[{pairs}]" if pairs else self.target
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Waits:
+    """How long the consumer waited for a batch in the steady state, in seconds."""
+
+    p50: float
+    p99: float
+    max: float
+    histogram: Histogram
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The raw figures of one process. Times are in seconds."""
+
+    samples: int
+    seconds: float
+    """`samples` over `seconds` is the steady rate."""
+    build_s: float
+    first_batch_s: float
+    shutdown_s: float
+    turnover_s: float | None = None
+    epoch_s: float | None = None
+    epoch_samples: float | None = None
+    epoch_projected: bool = False
+    step_s: float | None = None
+    """The part of `seconds` spent in the simulated training step."""
+    reference_s: float | None = None
+    """What one pass of the reference loop took between the slices."""
+    cpu_s_per_1000_samples: float | None = None
+    peak_memory_bytes: int | None = None
+    peak_shared_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    """One case, measured. Every figure is None unless `status` is `ok`."""
+
+    case: str
+    label: str
+    settings: Settings
+    """For a built-in case, every setting with its value; for user code, those that were given."""
+    status: Status
+    reason: str | None = None
+    detail: str | None = None
+    """The loader's traceback or stacks, when it failed."""
+    revision: str | None = None
+    """`WORKLOAD.METHOD` revisions. Figures of unlike revisions are not comparable."""
+    in_process: bool = False
+    workers: int | None = None
+    above_cores: bool = False
+    step_time_s: float | None = None
+    samples_per_s: Estimate | None = None
+    whole_epochs: bool = False
+    """Epochs were too short to have a steady state, so `samples_per_s` includes turn-over."""
+    tokens_per_s: Estimate | None = None
+    unpadded_tokens_per_s: Estimate | None = None
+    mb_per_s: Estimate | None = None
+    wait_s: Waits | None = None
+    build_s: Estimate | None = None
+    first_batch_s: Estimate | None = None
+    """From the call that builds the loader to its first batch."""
+    turnover_s: Estimate | None = None
+    shutdown_s: Estimate | None = None
+    epoch_s: Estimate | None = None
+    epoch_samples_per_s: Estimate | None = None
+    epoch_projected: bool = False
+    cpu_s_per_1000_samples: Estimate | None = None
+    peak_memory_bytes: int | None = None
+    peak_shared_bytes: int | None = None
+    accelerator_utilisation: Estimate | None = None
+    transfer_gb_per_s: Estimate | None = None
+    pinned_copy_gb_per_s: float | None = None
+    relative_cost: Estimate | None = None
+    """The time of one sample in passes of the reference loop; only where that is steadier."""
+    other_cpu_share: float | None = None
+    disk_read_bytes: int | None = None
+    warnings: tuple[str, ...] = ()
+    trials: tuple[Trial, ...] = ()
+
+
+@dataclass(frozen=True)
+class Check:
+    """A cost that `gate` watches beside throughput. Less is better, in seconds or bytes."""
+
+    metric: Literal["first_batch_s", "epoch_s", "peak_memory_bytes"]
+    base: float | None
+    head: float | None
+    change: Estimate | None
+    """Head minus base."""
+    allowed: float | None
+    verdict: Literal["better", "worse", "same", "inconclusive", "unmeasured"]
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One case against a baseline. `ratio` and `verdict` are None unless `status` is `ok`."""
+
+    case: str
+    label: str
+    settings: Settings
+    baseline: str
+    """The baseline's label; in a gate, the revision or interpreter."""
+    status: Status
+    threshold: float
+    reason: str | None = None
+    detail: str | None = None
+    ratio: Estimate | None = None
+    """Its throughput over the baseline's."""
+    verdict: Verdict | None = None
+    detectable: float | None = None
+    """The smallest change in throughput that this much data would usually have shown."""
+    samples_per_s: float | None = None
+    baseline_samples_per_s: float | None = None
+    in_process: bool = False
+    whole_epochs: bool = False
+    turn_s: float | None = None
+    """How long one side ran before the other had its turn."""
+    set_ratios: tuple[float, ...] = ()
+    """The ratio in each process set: the raw values behind `ratio`."""
+    checks: tuple[Check, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def regressed(self) -> bool:
+        return self.verdict == "slower" or any(c.verdict == "worse" for c in self.checks)
+
+
+@dataclass(frozen=True)
+class Environment:
+    """The conditions of a measurement. Nothing in it identifies a host or a person."""
+
+    machine: str
+    """A name made from the hardware, such as `intel-xeon-2-00ghz-2c`."""
+    cpu: str
+    usable_cores: int
+    memory_bytes: int
+    system: str
+    python: str
+    libraries: dict[str, str]
+    accelerator: str | None = None
+
+
+@dataclass(frozen=True)
+class Commit:
+    hash: str
+    dirty: bool
+    date: str
+
+
+@dataclass(frozen=True)
+class Record:
+    """One stored file: what one command measured, and under which conditions."""
+
+    schema: int
+    command: Literal["run", "compare", "gate", "pytest"]
+    created: str
+    """ISO 8601, in UTC."""
+    commit: Commit | None
+    environment: Environment
+    results: tuple[Result, ...] = ()
+    comparisons: tuple[Comparison, ...] = ()

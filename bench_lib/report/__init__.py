@@ -1,0 +1,1 @@
+"""Results for people: terminal, Markdown, CSV and the dashboard."""

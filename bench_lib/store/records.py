@@ -1,0 +1,86 @@
+"""dlbench's own result files: one `Record` a file, under `runs/` or `comparisons/`."""
+
+import json
+import math
+import os
+import secrets
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ..errors import UsageError
+from ..model import SCHEMA, Record
+
+_KEPT_DIGITS = 6
+
+
+class UnreadableError(Exception):
+    """A stored file is damaged, or comes from a newer dlbench. The message says which."""
+
+
+def new_path(results: Path, record: Record) -> Path:
+    """A path that no other run will choose. Fails now, not after measuring, if unwritable."""
+    folder = results / ("runs" if record.command == "run" else "comparisons")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"cannot save results in {folder}: {error.strerror}") from error
+    if not os.access(folder, os.W_OK):
+        raise UsageError(f"cannot save results in {folder}: it is not writable")
+    stamp = record.created[:19].replace("-", "").replace(":", "")
+    return folder / f"{stamp}-{secrets.token_hex(4)}.json"
+
+
+def to_document(record: Record) -> dict[str, Any]:
+    document: dict[str, Any] = _rounded(asdict(record))
+    del document["results" if record.command in ("compare", "gate") else "comparisons"]
+    return document
+
+
+def from_document(document: object) -> Record:
+    schema = document.get("schema") if isinstance(document, dict) else None
+    if type(schema) is not int:
+        raise UnreadableError("not a dlbench result: it has no schema version")
+    if schema > SCHEMA:
+        raise UnreadableError(f"schema {schema} is newer than this dlbench reads ({SCHEMA})")
+    try:
+        return msgspec.convert(document, Record, str_keys=True)
+    except msgspec.ValidationError as error:
+        raise UnreadableError(f"damaged: {error}") from error
+
+
+def write(path: Path, record: Record) -> None:
+    """Replace `path` in one step, so that a reader or a crash never meets half a file."""
+    text = json.dumps(to_document(record), allow_nan=False, separators=(",", ":"))
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("w", encoding="utf-8") as file:
+            file.write(text + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read(path: Path) -> Record:
+    try:
+        document = msgspec.json.decode(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UnreadableError(f"cannot be read: {error.strerror}") from error
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise UnreadableError(f"damaged: {error}") from error
+    return from_document(document)
+
+
+def _rounded(value: Any) -> Any:
+    """Drop digits that are only noise, and make what JSON cannot hold null."""
+    if isinstance(value, float):
+        return float(f"{value:.{_KEPT_DIGITS}g}") if math.isfinite(value) else None
+    if isinstance(value, dict):
+        return {str(k): v if k == "settings" else _rounded(v) for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [_rounded(item) for item in value]
+    return value
