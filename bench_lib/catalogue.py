@@ -45,11 +45,112 @@ class Backend:
     imports: tuple[str, ...] = ()
 
 
-WORKLOADS: dict[str, Workload] = {}
+def _count(default: int, help: str) -> Setting:
+    return Setting(default, help, minimum=1)
+
+
+def _seed(default: int) -> Setting:
+    return Setting(default, "seed of every random choice", minimum=0)
+
+
+MEGATRON_SETTINGS = {
+    "global_batch_size": _count(8, "samples in an optimizer step, over all ranks"),
+    "data_parallel_size": _count(1, "ranks that share the samples"),
+    "data_parallel_rank": Setting(0, "the rank whose share is loaded", minimum=0),
+    "rampup": Setting(None, "growth of the global batch, as START:INCREMENT:SAMPLES", (str,)),
+    "consumed_samples": Setting(0, "resume after this many samples", minimum=0),
+}
+_MOCK_GPT = {
+    "seq_len": _count(2048, "tokens in a sample"),
+    "mask": Setting(False, "add the dense causal attention mask"),
+    "split": Setting("train", "which split to load", choices=("train", "validation", "test")),
+    "samples": _count(10_000, "samples in the split"),
+    "seed": _seed(42),
+    "vocab_size": _count(50_257, "distinct token ids"),
+    "sampler": Setting("sequential", "what forms the batches", choices=("sequential", "megatron")),
+} | MEGATRON_SETTINGS
+_STREAM = {
+    "shuffle": Setting(True, "shuffle through a buffer"),
+    "shuffle_buffer": Setting(None, "rows in the buffer; none is ten batches", (int,), minimum=1),
+    "seed": Setting(0, "seed of the shuffle", minimum=0),
+    "tasks": _count(1, "tasks that share the rows"),
+    "task": Setting(0, "the task whose share is loaded", minimum=0),
+}
+_RAGGED_ROWS = {
+    "samples": _count(2048, "rows in an epoch"),
+    "min_len": _count(16, "tokens in the shortest row"),
+    "max_len": _count(512, "tokens in the longest row"),
+    "seed": _seed(0),
+    "collate_only": Setting(False, "time the collate call alone, with no loader around it"),
+}
+_PAIRS = _RAGGED_ROWS | {
+    "padding": Setting(
+        "max_length",
+        "pad to max_len, the longest row or a width",
+        (str, int),
+        ("max_length", "longest"),
+        1,
+    ),
+    "shuffle": Setting(True, "shuffle the rows"),
+}
+_CAUSAL = _RAGGED_ROWS | {
+    "padding": Setting("longest", "pad to the longest row or a width", (str, int), ("longest",), 1),
+    "shift": Setting(True, "labels are the inputs, one token on"),
+    "dtype": Setting(
+        "fp32", "precision that the width is aligned for", choices=("fp32", "fp16", "bf16", "fp8")
+    ),
+}
+_REGRESSION = {
+    "samples": _count(4096, "points in an epoch"),
+    "seed": _seed(42),
+    "shuffle": Setting(True, "shuffle the points"),
+    "train": Setting(False, "run the model's training step on each batch"),
+}
+_WINDOWS = {
+    "seq_len": _count(2048, "tokens in a window"),
+    "samples": _count(128, "windows to draw"),
+    "seed": Setting(0, "seed of the draws", minimum=0),
+    "cache": Setting("off", "state of the cache of windows", choices=("off", "cold", "warm")),
+}
+_CORPUS = _WINDOWS | {"corpus_tokens": _count(1_000_000, "tokens in the corpus")}
+_DOCUMENTS = _WINDOWS | {"documents": _count(2000, "documents to draw from")}
+_FEATURES = {
+    "shape": Setting("3x224x224", "shape of a sample"),
+    "samples": _count(2048, "samples in an epoch"),
+    "seed": _seed(0),
+}
+_TOKENIZER = ("tokenizers", "transformers.tokenization_utils_base")
+
+WORKLOADS = {
+    "mock-gpt": Workload("NeMo's random pretraining tokens", 4, _MOCK_GPT),
+    "iterable": Workload("Cerebras's sharded, shuffled stream of 10,000 rows", 64, _STREAM),
+    "iterable-tiny": Workload("the same stream with 9 rows: all turn-over", 2, _STREAM),
+    "collate-pairs": Workload(
+        "sentence pairs, padded by transformers", 32, _PAIRS, imports=_TOKENIZER
+    ),
+    "collate-causal": Workload(
+        "causal rows, padded by transformers", 32, _CAUSAL, imports=_TOKENIZER
+    ),
+    # The first optimizer that a process builds imports torch._dynamo.
+    "regression": Workload(
+        "accelerate's scalar points and their model", 16, _REGRESSION, imports=("torch._dynamo",)
+    ),
+    "calibration": Workload("GPTQ-style windows from one corpus", 1, _CORPUS),
+    "calibration-docs": Workload("GPTQ-style windows from documents", 1, _DOCUMENTS),
+    "features": Workload("dense floats, for casts and transfers", 32, _FEATURES),
+}
 
 BACKENDS = {
     "torch": Backend("the stock DataLoader"),
-    "accelerate": Backend("the stock DataLoader after Accelerator.prepare", imports=("accelerate",)),
+    "accelerate": Backend(
+        "the stock DataLoader after Accelerator.prepare",
+        {
+            "mixed_precision": Setting(
+                "no", "autocast of the training step", choices=("no", "fp16", "bf16")
+            )
+        },
+        imports=("accelerate",),
+    ),
 }
 
 

@@ -1,0 +1,97 @@
+"""The stock DataLoader after `Accelerator.prepare`, which also places batches on the device."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any, Self
+
+from accelerate import Accelerator, DataLoaderConfiguration
+from accelerate.state import AcceleratorState, GradientState, PartialState
+
+from ..errors import UnsupportedError
+from ..workloads.base import Options, Plan
+from .delivery import Delivery
+from .stages import Stage, trained
+from .torch_backend import check_loader, stock_loader
+
+_SINGLETONS = (PartialState, AcceleratorState, GradientState)
+
+
+def prepare(plan: Plan, options: Options) -> Callable[[], Iterable[Any]]:
+    check_loader(options)
+    delivery = Delivery.of_plan(plan, options)
+    _check(plan, delivery, options["mixed_precision"])
+    plan = replace(plan, collate=delivery.collate(plan.collate))
+
+    def build() -> Iterable[Any]:
+        with _PrivateState() as state:
+            return Stage(_prepared(plan, delivery, options), state.epoch)
+
+    return build
+
+
+def _check(plan: Plan, delivery: Delivery, precision: str) -> None:
+    on_cpu = delivery.device.type == "cpu"
+    if plan.collate_only:
+        raise UnsupportedError("collate_only runs no loader for accelerate to prepare")
+    if precision != "no" and plan.training is None:
+        raise UnsupportedError("mixed_precision needs a training step: regression with train=true")
+    if precision == "fp16" and on_cpu:
+        raise UnsupportedError("mixed_precision=fp16 needs an accelerator; a CPU would run fp32")
+    if delivery.transfer == "prefetch":
+        raise UnsupportedError("accelerate moves batches itself, and has no side stream")
+    if delivery.cast == "consumer" and not on_cpu:
+        raise UnsupportedError("accelerate moves batches before the consumer could cast them")
+    if delivery.device.index:
+        raise UnsupportedError("accelerate takes the first visible device, not one named by index")
+
+
+def _prepared(plan: Plan, delivery: Delivery, options: Options) -> Iterable[Any]:
+    accelerator = Accelerator(
+        cpu=delivery.device.type == "cpu",
+        mixed_precision=options["mixed_precision"],
+        dataloader_config=DataLoaderConfiguration(non_blocking=delivery.transfer == "non_blocking"),
+    )
+    stock = stock_loader(plan, options)
+    loader = accelerator.prepare(stock)
+    loader.base_dataloader.generator = stock.generator  # It is dropped for iterable datasets.
+    batches = delivery.wrap(loader, already_moved=True)
+    if plan.training is None:
+        return batches
+    model = plan.training.model()
+    model, optimizer = accelerator.prepare(model, plan.training.optimizer(model.parameters()))
+    return trained(batches, plan.training, model, optimizer, accelerator.backward)
+
+
+class _PrivateState:
+    """Gives one loader its own copy of accelerate's process-wide state while its code runs.
+
+    Shared, a later case would inherit this one's precision. Reset, it would break every other
+    live `Accelerator`, the user's included.
+    """
+
+    def __init__(self) -> None:
+        self._set_aside: list[dict[str, Any]] = [{} for _ in _SINGLETONS]
+
+    def __enter__(self) -> Self:
+        self._swap()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._swap()
+
+    def epoch(self, loader: Iterable[Any]) -> Iterator[Any]:
+        with self:
+            batches = iter(loader)
+        while True:
+            with self:
+                batch = next(batches, None)
+            if batch is None:
+                return
+            yield batch
+
+    def _swap(self) -> None:
+        for i, singleton in enumerate(_SINGLETONS):
+            singleton._shared_state, self._set_aside[i] = (
+                self._set_aside[i],
+                singleton._shared_state,
+            )

@@ -1,0 +1,89 @@
+"""The precision in which batches reach the consumer, and the device on which they do."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from ..errors import UnsupportedError
+from ..loading import DevicePrefetcher, cast_floats
+from ..loading.nesting import map_tensors
+from ..loading.prefetcher import DEVICES_WITH_STREAMS
+from ..workloads.base import Options, Plan
+from .stages import OnDevice, mapped
+from .support import usable_device
+
+DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+@dataclass(frozen=True)
+class Delivery:
+    dtype: torch.dtype | None
+    """None leaves the batches as they are."""
+    cast: str
+    device: torch.device
+    transfer: str
+
+    @classmethod
+    def checked(cls, dtype: torch.dtype | None, options: Options) -> Self:
+        cast, transfer = options["cast"], options["transfer"]
+        device = usable_device(options["device"])
+        if device.type == "cpu" and transfer != "blocking":
+            raise UnsupportedError(f"transfer={transfer} needs an accelerator as the device")
+        if device.type == "cpu" and cast == "device":
+            raise UnsupportedError("cast=device needs an accelerator as the device")
+        if transfer == "prefetch" and device.type not in DEVICES_WITH_STREAMS:
+            raise UnsupportedError(f"transfer=prefetch needs streams, which {device.type} lacks")
+        if dtype is None and cast != "worker":
+            raise UnsupportedError(f"cast={cast} has no effect: nothing is cast to fp16 or bf16")
+        return cls(dtype, cast, device, transfer)
+
+    @classmethod
+    def of_plan(cls, plan: Plan, options: Options) -> Self:
+        name = options["dtype"]
+        if name == "fp32" or plan.pads_for_dtype:
+            return cls.checked(None, options)
+        if not plan.has_floats:
+            raise UnsupportedError(
+                f"dtype={name} has no effect: the workload has no floating field"
+            )
+        return cls.checked(DTYPES[name], options)
+
+    def collate(self, collate: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """`collate`, with the part of the delivery that happens inside the loader."""
+        if self.dtype is None or self.cast != "worker":
+            return collate
+        return partial(_collate_and_cast, collate, self.dtype)
+
+    def wrap(self, loader: Iterable[Any], already_moved: bool = False) -> Iterable[Any]:
+        """`loader`, with the part of the delivery that happens after it."""
+        if self.dtype is not None and self.cast == "consumer":
+            loader = mapped(loader, partial(map_tensors, partial(_cast_on_host, self.dtype)))
+        if self.device.type != "cpu":
+            loader = OnDevice(loader if already_moved else self._moved(loader), self.device)
+        if self.dtype is not None and self.cast == "device":
+            loader = mapped(loader, partial(cast_floats, dtype=self.dtype))
+        return loader
+
+    def _moved(self, loader: Iterable[Any]) -> Iterable[Any]:
+        if self.transfer == "prefetch":
+            return DevicePrefetcher(loader, self.device)
+        device, non_blocking = self.device, self.transfer == "non_blocking"
+        return mapped(
+            loader, partial(map_tensors, lambda t: t.to(device, non_blocking=non_blocking))
+        )
+
+
+def _collate_and_cast(collate: Callable[[Any], Any], dtype: torch.dtype, samples: Any) -> Any:
+    return cast_floats(collate(samples), dtype)
+
+
+def _cast_on_host(dtype: torch.dtype, tensor: Tensor) -> Tensor:
+    if not tensor.is_floating_point() or tensor.dtype == dtype:
+        return tensor
+    if tensor.is_pinned():  # A plain cast would land in pageable memory and undo pin_memory.
+        return torch.empty_like(tensor, dtype=dtype, pin_memory=True).copy_(tensor)
+    return tensor.to(dtype)

@@ -1,0 +1,176 @@
+"""The suites: which cases are worth running, grouped by the question that they answer."""
+
+from itertools import chain
+
+from .catalogue import built_in_case
+from .model import Case
+from .settings import Value
+
+
+def _case(target: str, **settings: Value) -> list[Case]:
+    return [built_in_case(target, settings)]
+
+
+def _sweep(target: str, key: str, *values: Value, **fixed: Value) -> list[Case]:
+    return [built_in_case(target, fixed | {key: value}) for value in values]
+
+
+def _suite(*groups: list[Case] | tuple[Case, ...]) -> tuple[Case, ...]:
+    """Join the groups. A baseline that several questions share is run once."""
+    return tuple({case.label: case for case in chain(*groups)}.values())
+
+
+_QUICK = _suite(
+    # Do workers pay?
+    _sweep("mock-gpt/torch", "num_workers", 0, 1, 2, 4),
+    _sweep("iterable/torch", "num_workers", 0, 1, 2),
+    _sweep("collate-causal/torch", "num_workers", 0, 1, 2),
+    # What do the dense mask, the Megatron sampler and Accelerator.prepare cost?
+    _case("mock-gpt/torch", mask=True),
+    _case("mock-gpt/torch", sampler="megatron"),
+    _case("mock-gpt/accelerate"),
+    # What does an epoch cost when it is all turn-over?
+    _case("iterable-tiny/torch"),
+    # How much of the loader's time is the collate call?
+    _case("collate-causal/torch", collate_only=True),
+    # What does padding every row to 512 cost?
+    _sweep("collate-pairs/torch", "padding", "max_length", "longest"),
+    # How does loading compare with the smallest training step?
+    _sweep("regression/torch", "train", False, True),
+    # Does the cache bring the first batch sooner?
+    _sweep("calibration/torch", "cache", "cold", "warm"),
+    _case("calibration-docs/torch"),
+    # What does a cast cost?
+    _sweep("features/torch", "dtype", "fp32", "bf16"),
+)
+
+# Pageable or pinned memory; a blocking, non-blocking or overlapped copy?
+_TRANSFERS = _suite(
+    _case("features/torch", num_workers=2),
+    _sweep("features/torch", "pin_memory", False, True, num_workers=2, device="cuda"),
+    _sweep(
+        "features/torch",
+        "transfer",
+        "non_blocking",
+        "prefetch",
+        num_workers=2,
+        device="cuda",
+        pin_memory=True,
+    ),
+)
+
+_STANDARD = _suite(
+    _QUICK,
+    # What happens with far more workers than most machines have cores to spare?
+    _case("mock-gpt/torch", num_workers=8),
+    # Is the cost per batch, per sample or per token?
+    _sweep("mock-gpt/torch", "batch_size", 1, 32),
+    _sweep("mock-gpt/torch", "seq_len", 128, 8192),
+    # Does a deeper queue help?
+    _case("iterable/torch", num_workers=2, prefetch_factor=10),
+    # What do persistent workers save at turn-over, and what does spawning them cost?
+    _sweep("iterable-tiny/torch", "persistent_workers", False, True, num_workers=2),
+    _case("iterable-tiny/torch", num_workers=2, persistent_workers=True, start_method="spawn"),
+    # What do the shuffle buffer, sharding and dropping the tail cost?
+    _case("iterable/torch", shuffle=False),
+    _case("iterable/torch", tasks=2),
+    _case("iterable/torch", drop_last=True),
+    # Does a rank's share, a ramp-up or a resumed run change the sampler's speed?
+    _case("mock-gpt/torch", sampler="megatron", data_parallel_size=2),
+    _case("mock-gpt/torch", sampler="megatron", rampup="4:4:1000"),
+    _case("mock-gpt/torch", sampler="megatron", consumed_samples=5000),
+    # What do the label shift and the aligned width cost? And the pair collate alone?
+    _case("collate-causal/torch", shift=False),
+    _case("collate-causal/torch", dtype="bf16"),
+    _case("collate-pairs/torch", collate_only=True),
+    # What does accelerate add to a stream, to tiny batches and to a mixed-precision step?
+    _case("iterable/accelerate"),
+    _case("regression/accelerate"),
+    _sweep("regression/accelerate", "mixed_precision", "no", "bf16", train=True),
+    # What is the baseline for the cache?
+    _case("calibration/torch"),
+    # Which half precision is the cheaper cast, and where is it best done?
+    _case("features/torch", dtype="fp16"),
+    _sweep("features/torch", "cast", "worker", "consumer", num_workers=2, dtype="bf16"),
+    _TRANSFERS,
+    _sweep(
+        "features/torch", "cast", "worker", "device", num_workers=2, dtype="bf16", device="cuda"
+    ),
+)
+
+_GPU = _suite(
+    _TRANSFERS,
+    # What does pinning cost by itself, and do asynchronous copies help without it?
+    _case("features/torch", num_workers=2, pin_memory=True),
+    _sweep("features/torch", "transfer", "non_blocking", "prefetch", num_workers=2, device="cuda"),
+    # Cast first and move half the bytes, or move them all and cast on the device?
+    _case("features/torch", num_workers=2, dtype="bf16"),
+    _sweep(
+        "features/torch",
+        "cast",
+        "worker",
+        "consumer",
+        "device",
+        num_workers=2,
+        dtype="bf16",
+        device="cuda",
+    ),
+    # Does any of it matter for small batches of tokens?
+    _sweep("mock-gpt/torch", "device", "cpu", "cuda"),
+    _sweep(
+        "mock-gpt/torch",
+        "transfer",
+        "blocking",
+        "non_blocking",
+        "prefetch",
+        device="cuda",
+        pin_memory=True,
+    ),
+    # What does accelerate's own placement cost, and a mixed-precision step on the device?
+    _sweep("mock-gpt/accelerate", "device", "cpu", "cuda"),
+    _case("regression/accelerate", train=True),
+    _sweep(
+        "regression/accelerate", "mixed_precision", "no", "fp16", "bf16", train=True, device="cuda"
+    ),
+)
+
+_FULL = _suite(
+    _STANDARD,
+    # Where does adding workers stop paying?
+    _sweep("iterable/torch", "num_workers", 4, 8),
+    _sweep("collate-causal/torch", "num_workers", 4, 8),
+    _sweep("collate-pairs/torch", "num_workers", 1, 2, 4, 8),
+    _sweep("features/torch", "num_workers", 1, 4, 8),
+    _case("regression/torch", num_workers=2),
+    # How does the mask's cost grow with the sequence, and do workers hide it?
+    _sweep("mock-gpt/torch", "mask", False, True, seq_len=512),
+    _case("mock-gpt/torch", mask=True, num_workers=2),
+    # Do the queue's depth, persistence or the start method matter in a long epoch?
+    _sweep("mock-gpt/torch", "prefetch_factor", 1, 8, num_workers=2),
+    _case("mock-gpt/torch", num_workers=2, persistent_workers=True),
+    _sweep("mock-gpt/torch", "start_method", "spawn", "forkserver", num_workers=2),
+    # Is a held-out split loaded as fast as the training one?
+    _sweep("mock-gpt/torch", "split", "validation", "test", sampler="megatron"),
+    # How do the batch and the buffer scale, and how fast are Cerebras's own defaults?
+    _sweep("iterable/torch", "batch_size", 8, 512),
+    _case("iterable/torch", shuffle_buffer=10_000),
+    _case("iterable/torch", num_workers=2, prefetch_factor=10, persistent_workers=True),
+    # How does padding scale with the batch and the width?
+    _sweep("collate-causal/torch", "batch_size", 2, 128),
+    _case("collate-causal/torch", max_len=2048),
+    _case("collate-causal/torch", dtype="fp8"),
+    _case("collate-pairs/torch", padding=128),
+    # What does accelerate add to padded and to large batches?
+    _case("collate-causal/accelerate"),
+    _case("features/accelerate"),
+    # Does the cache pay for documents?
+    _sweep("calibration-docs/torch", "cache", "cold", "warm"),
+    _GPU,
+)
+
+SUITES: dict[str, tuple[Case, ...]] = {
+    "quick": _QUICK,
+    "standard": _STANDARD,
+    "full": _FULL,
+    "gpu": _GPU,
+}

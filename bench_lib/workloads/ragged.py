@@ -1,0 +1,48 @@
+"""What the two collate workloads share: seeded ragged rows, and a real tokenizer to pad them."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from tokenizers import Tokenizer, models
+from torch.utils.data import Dataset
+from transformers import PreTrainedTokenizerFast
+
+from ..errors import UsageError
+from .base import Options
+
+Row: TypeAlias = dict[str, Any]
+
+
+@dataclass(frozen=True, repr=False)
+class Rows(Dataset[Row]):
+    """Tokenized rows as Python lists, which is how `datasets` hands them to a collate."""
+
+    rows: list[Row]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> Row:
+        return self.rows[index]
+
+
+def check_lengths(options: Options) -> None:
+    if options["min_len"] > options["max_len"]:
+        raise UsageError(f"min_len ({options['min_len']}) is above max_len ({options['max_len']})")
+
+
+def random_rows(options: Options, ids: range) -> list[list[int]]:
+    """`samples` rows of `min_len` to `max_len` tokens, drawn from `ids`."""
+    generator = np.random.default_rng(options["seed"])
+    lengths = generator.integers(options["min_len"], options["max_len"] + 1, options["samples"])
+    tokens = generator.integers(ids.start, ids.stop, lengths.sum())
+    return [row.tolist() for row in np.split(tokens, lengths.cumsum()[:-1])]
+
+
+def padding_tokenizer(pad_id: int, fields: list[str]) -> PreTrainedTokenizerFast:
+    """Padding reads only the pad id and the field names, so one token is vocabulary enough."""
+    vocabulary = models.WordLevel({"[PAD]": pad_id}, unk_token="[PAD]")
+    return PreTrainedTokenizerFast(
+        tokenizer_object=Tokenizer(vocabulary), pad_token="[PAD]", model_input_names=fields
+    )
