@@ -1,0 +1,37 @@
+"""`dlbench report`."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import UsageError
+
+
+def report(
+    results: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where the results are stored.")
+    ] = Path("results"),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the site goes.")] = Path("site"),
+    serve: Annotated[bool, typer.Option("--serve", help="Then serve it on 127.0.0.1.")] = False,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port to serve on; 0 takes a free one.")
+    ] = 8000,
+) -> None:
+    """Build the dashboard, a static site, from the stored results."""
+    from ..report.dashboard.collect import collect
+    from ..report.dashboard.serve import LOOPBACK, server
+    from ..report.dashboard.site import build
+
+    if not results.is_dir():
+        raise UsageError(f"there is no results folder {results}; `dlbench run` makes one")
+    collected = collect(results)
+    for name, reason in collected.skipped.items():
+        typer.echo(f"skipped {results / name}: {reason}", err=True)
+    build(collected, out)
+    typer.echo(f"Built {out / 'index.html'}")
+    if serve:
+        with server(out, port) as listening, suppress(KeyboardInterrupt):
+            typer.echo(f"Serving http://{LOOPBACK}:{listening.server_port}/ until Ctrl-C")
+            listening.serve_forever()

@@ -1,0 +1,1 @@
+"""The static site that `dlbench report` builds from a results folder."""

@@ -1,0 +1,103 @@
+"""What a section returns. Every string is plain text; the templates escape it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from .series import Collected
+
+Tone: TypeAlias = Literal["", "good", "bad", "quiet"]
+Figure: TypeAlias = dict[str, Any]
+"""A plotly.js figure. A colour such as `--c0` names a CSS variable, and so follows the theme."""
+Fields: TypeAlias = dict[str, str | float | None]
+
+
+@dataclass(frozen=True)
+class Tags:
+    """What the filters match."""
+
+    workload: str
+    machine: str
+    source: str
+    text: str
+    spare: bool = False
+    """Shown only when the reader picks its source."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    note: str = ""
+    style: Literal["", "name", "number", "badge", "prose"] = ""
+    tone: Tone = ""
+    bar: float | None = None
+    """The share of the cell's width that a bar under the text fills."""
+    link: str = ""
+    detail: str = ""
+    """Folded away under the text, such as a traceback."""
+
+
+@dataclass(frozen=True)
+class Row:
+    cells: Sequence[Cell]
+    tags: Tags | None = None
+    export: Fields = field(default_factory=dict)
+    """Its line in the CSV and Markdown exports. A table's rows all have the same keys."""
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[str]
+    items: Sequence[Row]
+    intro: str = ""
+
+
+@dataclass(frozen=True)
+class Card:
+    title: str
+    subtitle: Cell
+    tags: Tags
+    figure: Figure | None
+    """None when there is nothing to draw: the card then has no frame for it."""
+    summary: str = ""
+    legend: Sequence[str] = ()
+    notes: Sequence[tuple[Cell, str]] = ()
+    """A badge and a sentence each."""
+    table: Table | None = None
+    """The figures behind the chart, folded away unless there is no chart."""
+    anchor: str = ""
+
+
+@dataclass(frozen=True)
+class Cards:
+    title: str
+    items: Sequence[Card]
+    intro: str = ""
+
+
+@dataclass(frozen=True)
+class Headline:
+    title: str
+    text: str
+    tone: Tone
+    link: str = ""
+
+
+@dataclass(frozen=True)
+class Headlines:
+    items: Sequence[Headline]
+
+
+Block: TypeAlias = Table | Cards | Headlines
+
+
+@dataclass(frozen=True)
+class Section:
+    """One page. Blocks without items are left out, and so is a page without blocks."""
+
+    slug: str
+    name: str
+    question: str
+    """The page's heading: what it answers."""
+    blocks: Callable[[Collected], Sequence[Block]]

@@ -1,0 +1,71 @@
+"""Pieces of plotly.js figures, as plain dictionaries: plotly's own classes are slow to build."""
+
+import html
+from collections.abc import Sequence
+from typing import Any
+
+from ...model import Estimate
+from .blocks import Figure
+
+# A series is told by its shape as well as its colour. style.css has both in this order.
+SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "triangle-down")
+RATE_AXIS = {"title": {"text": "samples/s"}, "rangemode": "tozero", "tickformat": ".3~s"}
+_ROW_HEIGHT = 46
+
+
+def text(words: str) -> str:
+    """plotly reads tags, links included, in any text that it is given."""
+    return html.escape(words, quote=False)
+
+
+def short(value: float | None) -> float | None:
+    """Digits beyond these only make the files larger."""
+    return None if value is None else float(f"{value:.4g}")
+
+
+def figure(data: list[dict[str, Any]], height: int = 280, **layout: Any) -> Figure:
+    return {"data": data, "layout": {"height": height, **layout}}
+
+
+def marker(index: int, size: int = 9) -> dict[str, Any]:
+    place = index % len(SYMBOLS)
+    return {"color": f"--c{place}", "symbol": SYMBOLS[place], "size": size}
+
+
+def error_bars(estimates: Sequence[Estimate], colour: str) -> dict[str, Any]:
+    return {
+        "array": [short(e.high - e.value) for e in estimates],
+        "arrayminus": [short(e.value - e.low) for e in estimates],
+        "color": colour,
+        "thickness": 1.3,
+        "width": 4,
+    }
+
+
+def hover(lines: Sequence[str]) -> dict[str, Any]:
+    return {"hovertext": [text(line) for line in lines], "hoverinfo": "text"}
+
+
+def vertical_line(x: float, colour: str = "--quiet") -> dict[str, Any]:
+    line = {"color": colour, "width": 1.5, "dash": "dot"}
+    return {"type": "line", "x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1, "line": line}
+
+
+def band(left: float, right: float, colour: str) -> dict[str, Any]:
+    box = {"type": "rect", "x0": left, "x1": right, "yref": "paper", "y0": 0, "y1": 1}
+    return box | {"fillcolor": colour, "opacity": 0.16, "line": {"width": 0}, "layer": "below"}
+
+
+def caption(x: float, words: str, colour: str = "--quiet") -> dict[str, Any]:
+    """Words above the plot."""
+    place = {"x": x, "yref": "paper", "y": 1, "yanchor": "bottom", "showarrow": False}
+    return place | {"text": text(words), "font": {"color": colour}}
+
+
+def rows(data: list[dict[str, Any]], names: Sequence[str], **layout: Any) -> Figure:
+    """One row a name, at y = 0, -1, ... Names go above their rows, where a phone has room."""
+    place = {"xref": "paper", "x": 0, "xanchor": "left", "yanchor": "bottom", "showarrow": False}
+    labels = [place | {"y": 0.2 - row, "text": text(name)} for row, name in enumerate(names)]
+    axis = {"visible": False, "range": [0.6 - len(names), 0.7]}
+    height = 60 + _ROW_HEIGHT * len(names)
+    return figure(data, height, yaxis=axis, annotations=labels, margin={"t": 4}, **layout)

@@ -1,0 +1,57 @@
+"""Puts a finished site in place, and removes only files that an earlier build wrote."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ...errors import UsageError
+
+MANIFEST = ".dlbench-site"
+
+
+def check(out: Path) -> None:
+    if out.exists() and not out.is_dir():
+        raise UsageError(f"cannot build the site in {out}: it is not a folder")
+    if out.is_dir() and any(out.iterdir()) and not (out / MANIFEST).is_file():
+        raise UsageError(f"{out} holds files that dlbench did not write; choose another --out")
+
+
+@contextmanager
+def staged(out: Path) -> Iterator[Path]:
+    """A folder to build in. Its contents move to `out` only if the block succeeds."""
+    check(out)
+    out.mkdir(parents=True, exist_ok=True)
+    (out / MANIFEST).touch()
+    with tempfile.TemporaryDirectory(prefix=".building-", dir=out) as stage:
+        yield Path(stage)
+        _move(Path(stage), out)
+
+
+def _move(stage: Path, out: Path) -> None:
+    old, new = set((out / MANIFEST).read_text("utf-8").splitlines()), _entries(stage)
+    for name in sorted(new - old):
+        if (out / name).exists():
+            raise UsageError(f"{out / name} is in the way, and dlbench did not write it")
+    _record(out, old | new)  # An interrupted move must leave no file unaccounted for.
+    for name in sorted(new):
+        if (stage / name).is_dir():
+            (out / name).mkdir(exist_ok=True)
+        else:
+            (stage / name).replace(out / name)
+    stale = (old - new) & _entries(out)
+    for name in sorted(stale, reverse=True):
+        if (out / name).is_dir():
+            with suppress(OSError):  # It stays if someone keeps files of their own in it.
+                (out / name).rmdir()
+        else:
+            (out / name).unlink()
+    _record(out, new | {name for name in stale if (out / name).exists()})
+
+
+def _entries(folder: Path) -> set[str]:
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*")}
+
+
+def _record(out: Path, names: set[str]) -> None:
+    (out / MANIFEST).write_text("".join(f"{name}\n" for name in sorted(names)), "utf-8")

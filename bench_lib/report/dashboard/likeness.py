@@ -1,0 +1,57 @@
+"""Which cases do the same work, so that one can be called a faster way to do the other."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ...settings import Settings, format_value
+from .series import Conditions, Series, grouped
+
+# Any other setting is taken to change the batches, so a new one never wins a ranking unfairly.
+_SAME_BATCHES = frozenset(
+    {"num_workers", "prefetch_factor", "persistent_workers", "start_method"}
+    | {"pin_memory", "cast", "transfer"}
+)
+
+
+class Job(NamedTuple):
+    workload: str
+    variant: str
+    """The settings that change the data or the work, such as `seq_len=512`; empty by default."""
+    conditions: Conditions
+
+    @property
+    def title(self) -> str:
+        return f"{self.workload}[{self.variant}]" if self.variant else self.workload
+
+
+def by_job(series: Iterable[Series]) -> dict[Job, list[Series]]:
+    def job(s: Series) -> Job:
+        changed = {key: value for key, value in s.given.items() if key not in _SAME_BATCHES}
+        return Job(s.workload, written(changed), s.conditions)
+
+    groups = grouped(series, job)
+    order = sorted(groups, key=lambda job: (job.workload, job.variant, job.conditions.machine))
+    return {job: groups[job] for job in order}
+
+
+def method(series: Series, without: str = "") -> str:
+    """How a case does its job, such as `torch, num_workers=2`."""
+    tuned = {k: v for k, v in series.given.items() if k in _SAME_BATCHES and k != without}
+    return ", ".join(filter(None, [series.backend, written(tuned)])) or "as written"
+
+
+def sweeps(series: Iterable[Series], key: str) -> list[list[Series]]:
+    """The groups of two or more cases that are equal in all but the setting `key`."""
+    groups = grouped(
+        (s for s in series if key in s.result.settings),
+        lambda s: (s.conditions, s.result.case, written(others(s, key))),
+    )
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def others(series: Series, key: str) -> Settings:
+    return {name: value for name, value in series.given.items() if name != key}
+
+
+def written(settings: Settings) -> str:
+    return ", ".join(f"{key}={format_value(value)}" for key, value in sorted(settings.items()))

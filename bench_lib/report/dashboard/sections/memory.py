@@ -1,0 +1,64 @@
+"""Throughput against the peak memory of the whole process tree."""
+
+from typing import Any
+
+from ... import units
+from .. import cells, charts
+from ..blocks import Block, Card, Cards, Section
+from ..likeness import Job, by_job, method
+from ..series import Collected, Series
+
+
+def blocks(collected: Collected) -> list[Block]:
+    jobs = by_job(s for s in collected.current if s.ok and s.result.peak_memory_bytes)
+    intro = (
+        "Peak memory counts the workers, and shared pages once. Up and to the left is better; "
+        "the line joins the cases that nothing beats on both counts."
+    )
+    return [Cards("", [_card(job, s) for job, s in jobs.items() if len(s) > 1], intro)]
+
+
+def _bytes(series: Series) -> int:
+    return series.result.peak_memory_bytes or 0
+
+
+def _card(job: Job, series: list[Series]) -> Card:
+    ranked = sorted(series, key=lambda s: -s.rate.value)
+    ranks = {s: rank for rank, s in enumerate(ranked, 1)}
+    front = [s for i, s in enumerate(ranked) if all(_bytes(s) < _bytes(r) for r in ranked[:i])]
+    beaten = [s for s in ranked if s not in front]
+
+    def trace(points: list[Series], colour: str, mode: str, symbol: str) -> dict[str, Any]:
+        return {
+            "x": [charts.short(_bytes(s) / 1e6) for s in points],
+            "y": [charts.short(s.rate.value) for s in points],
+            "error_y": charts.error_bars([s.rate for s in points], colour),
+            "text": [f" {ranks[s]}" for s in points],
+            "textposition": "middle right",
+            "mode": mode,
+            "marker": {"color": colour, "size": 9, "symbol": symbol},
+            "line": {"color": colour, "width": 1.5, "dash": "dot"},
+            "cliponaxis": False,
+            **charts.hover([f"{method(s)}: {units.size(_bytes(s))}" for s in points]),
+        }
+
+    data = [
+        trace(beaten, "--quiet", "markers+text", "circle-open"),
+        trace(front, "--c0", "lines+markers+text", "circle"),
+    ]
+    axis = {"title": {"text": "peak memory, MB"}, "range": [0, max(map(_bytes, series)) / 0.9e6]}
+    summary = f"Fastest: 1, {method(front[0])}, in {units.size(_bytes(front[0]))}."
+    if len(front) > 1:
+        small = front[-1]
+        summary += f" Smallest: {ranks[small]}, {method(small)}, in {units.size(_bytes(small))}."
+    return Card(
+        job.title,
+        cells.conditions(job.conditions),
+        cells.tags(series),
+        charts.figure(data, xaxis=axis, yaxis=charts.RATE_AXIS),
+        summary,
+        table=cells.figures(ranked, lambda s: f"{ranks[s]}. {method(s)}"),
+    )
+
+
+SECTION = Section("memory", "Memory", "What does the speed cost in memory?", blocks)

@@ -1,0 +1,144 @@
+"""Whether anything got slower, and for each workload the fastest case and its cost."""
+
+from ....analysis.steps import MIN_POINTS
+from ... import units
+from .. import cells
+from ..blocks import Block, Cell, Headline, Headlines, Row, Section, Table
+from ..changes import RECENT_POINTS, broke, changes, long_enough
+from ..likeness import Job, by_job, method
+from ..series import Collected, Series, grouped
+from .history import changes_table
+
+_PREFERRED_SOURCES = ("run", "asv", "pytest")
+
+
+def blocks(collected: Collected) -> list[Block]:
+    columns = ["Workload", "Fastest way", "Samples/s", "Over default"]
+    columns += ["Peak memory", "CPU per 1,000", "First batch"]
+    intro = (
+        "Only cases that deliver the same batches compete. A setting that changes the data or the "
+        "work, such as the sequence length or the batch size, is ranked apart or not at all."
+    )
+    recent = [(s, c) for s in collected.current for c in changes(s) if c.recent]
+    recent.sort(key=lambda pair: pair[1].ratio)
+    return [
+        Headlines(_headlines(collected)),
+        Table("Fastest for each workload", columns, _fastest_rows(collected), intro),
+        changes_table(
+            "Recent regressions and improvements",
+            recent,
+            f"Lasting steps within the last {RECENT_POINTS} measurements of a case.",
+        ),
+    ]
+
+
+def _headlines(collected: Collected) -> list[Headline]:
+    found = [_slowdown(collected.current)] if collected.series else []
+    gates = [record for record in collected.comparisons if record.command == "gate"]
+    if gates and (regressed := [c for c in gates[0].comparisons if c.regressed]):
+        text = f"{regressed[0].label}, against {regressed[0].baseline}."
+        found.append(Headline("The last gate found a regression", text, "bad", "comparisons.html"))
+    if failing := [s for s in collected.current if s.result.status in ("failed", "invalid")]:
+        title = f"{cells.counted(len(failing), 'case')} failed or invalid"
+        text = f"{sum(map(broke, failing))} of them worked before. See the reasons."
+        found.append(Headline(title, text, "bad", "results.html#without-a-figure"))
+    if collected.skipped:
+        title = f"{cells.counted(len(collected.skipped), 'file')} skipped"
+        text = "Damaged, foreign or from a newer dlbench."
+        found.append(Headline(title, text, "quiet", "results.html#skipped-files"))
+    if not (collected.series or collected.comparisons):
+        found.append(Headline("No results yet", "Measure something with `dlbench run`.", "quiet"))
+    elif not collected.series:
+        text = "`dlbench run` adds rankings and histories."
+        found.append(Headline("Only comparisons so far", text, "quiet", "comparisons.html"))
+    return found
+
+
+def _slowdown(current: list[Series]) -> Headline:
+    watched = [s for s in current if long_enough(s)]
+    if not watched:
+        text = f"A step needs {MIN_POINTS} measurements of a case on each side."
+        return Headline("Too little history to tell if anything got slower", text, "quiet")
+    slower = [(_net_recent(s), s.result.label) for s in watched if _net_recent(s) < 0.97]
+    if not slower:
+        text = f"No lasting drop among the {len(watched)} series that are long enough to tell."
+        return Headline("Nothing got slower", text, "good", "history.html")
+    ratio, label = min(slower)
+    title = f"{cells.counted(len({label for _, label in slower}), 'case')} got slower"
+    text = f"The most: {label}, {cells.percent(ratio)}."
+    return Headline(title, text, "bad", "#recent-regressions-and-improvements")
+
+
+def _net_recent(series: Series) -> float:
+    """A regression that has since been mended raises no alarm; an earlier gain hides none."""
+    net = worst = 1.0
+    for change in reversed(changes(series)):
+        if change.recent:
+            net *= change.ratio
+            worst = min(worst, net)
+    return worst
+
+
+def _fastest_rows(collected: Collected) -> list[Row]:
+    jobs = by_job(collected.current)
+    rows = []
+    for alike in grouped(jobs, lambda job: (job.workload, job.conditions.machine)).values():
+        alike.sort(key=lambda job: _PREFERRED_SOURCES.index(job.conditions.source))
+        for job in alike:
+            source = job.conditions.source
+            has_plain = any(_plain(other) and other.conditions.source == source for other in alike)
+            if _plain(job) or not has_plain or sum(s.ok for s in jobs[job]) > 2:
+                rows.append(_row(job, jobs[job], spare=source != alike[0].conditions.source))
+    return rows
+
+
+def _plain(job: Job) -> bool:
+    return not job.variant and not job.conditions.step_time_s
+
+
+def _row(job: Job, rivals: list[Series], spare: bool) -> Row:
+    ranked = sorted((s for s in rivals if s.ok), key=lambda s: -s.rate.value)
+    best = ranked[0] if ranked else rivals[0]
+    name = Cell(job.title, cells.conditions(job.conditions).text, "name")
+    tags, export = cells.tags(rivals, spare), cells.exported(best)
+    if not ranked:
+        way = Cell(method(best), style="prose")
+        return Row([name, way, cells.throughput(best.result), *[cells.ABSENT] * 4], tags, export)
+    default = next((s for s in ranked if method(s) in ("torch", "as written")), None)
+    costs = []
+    for key, write in (
+        ("peak_memory_bytes", units.size),
+        ("cpu_s_per_1000_samples", units.duration),
+        ("first_batch_s", units.duration),
+    ):
+        usual = getattr(default.result, key) if default and default is not best else None
+        note = f"default {cells.number(usual, write).text}" if usual else ""
+        costs.append(cells.number(getattr(best.result, key), write, note))
+    way = Cell(method(best), _standing(ranked), "prose")
+    return Row(
+        [name, way, cells.throughput(best.result), _gain(best, default), *costs], tags, export
+    )
+
+
+def _standing(ranked: list[Series]) -> str:
+    if len(ranked) == 1:
+        return "the only case measured"
+    close = [s for s in ranked[1:] if s.rate.high >= ranked[0].rate.low]
+    if not close:
+        return f"best of {len(ranked)}"
+    more = f" and {len(close) - 1} more" if len(close) > 1 else ""
+    return f"best of {len(ranked)}; within noise of {method(close[0])}{more}"
+
+
+def _gain(best: Series, default: Series | None) -> Cell:
+    if default is None:
+        return cells.ABSENT
+    if default is best:
+        return Cell("is the default", style="number", tone="quiet")
+    gain = cells.ratio(best.rate.value / default.rate.value)
+    if best.rate.low <= default.rate.high:
+        return Cell(gain, "within noise", "number", "quiet")
+    return Cell(gain, f"default {units.rate(default.rate.value)}", "number", "good")
+
+
+SECTION = Section("index", "Overview", "What is fastest, and did anything get slower?", blocks)

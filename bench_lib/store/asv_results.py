@@ -1,0 +1,142 @@
+"""asv's result files: one a commit and environment, in seconds per sample."""
+
+import ast
+import math
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ..model import Estimate, Status
+from .foreign import load_object
+from .records import UnreadableError
+
+_FORMAT = 2
+_MAIN = ".track_seconds_per_sample"
+
+
+class AsvCase(NamedTuple):
+    label: str
+    revision: str | None
+    status: Status
+    samples_per_s: Estimate | None
+    """With asv's 99% interval; the bounds equal the value where asv has none."""
+    first_batch_s: float | None
+    peak_memory_bytes: float | None
+    relative_cost: float | None
+
+
+@dataclass(frozen=True)
+class AsvFile:
+    commit: str
+    date: datetime
+    machine: str
+    cores: int | None
+    versions: dict[str, str]
+    """Python, the pinned libraries and any environment variables of asv's matrix."""
+    benchmarks: dict[str, str | None]
+    """The version of every benchmark in the file, dlbench's or not."""
+    cases: list[AsvCase]
+
+
+@dataclass(frozen=True)
+class _Stored:
+    commit_hash: str
+    date: int
+    python: str
+    env_name: str
+    params: dict[str, Any]
+    requirements: dict[str, str | None]
+    result_columns: list[str]
+    results: dict[str, list[Any]]
+    env_vars: dict[str, str | None] | None = None
+
+
+@dataclass(frozen=True)
+class _Row:
+    result: list[float | None] | None = None
+    params: list[list[str]] | None = None
+    version: str | None = None
+    stats_ci_99_a: list[float | None] | None = None
+    stats_ci_99_b: list[float | None] | None = None
+
+    def by_label(self, values: list[float | None] | None) -> dict[str, float | None]:
+        names = self.params[0] if self.params and len(self.params) == 1 else []
+        return dict(zip(map(_label, names), values or [None] * len(names), strict=True))
+
+
+def paths(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*/*.json") if path.name != "machine.json")
+
+
+def read(path: Path) -> AsvFile:
+    document = load_object(path)
+    if document.get("version") != _FORMAT:
+        raise UnreadableError(f"asv format {document.get('version')} is not the known {_FORMAT}")
+    try:
+        return _convert(msgspec.convert(document, _Stored), path)
+    except (msgspec.ValidationError, ValueError, OverflowError, OSError) as error:
+        raise UnreadableError(f"damaged: {error}") from error
+
+
+def _convert(stored: _Stored, path: Path) -> AsvFile:
+    rows = {
+        name: msgspec.convert(dict(zip(stored.result_columns, row, strict=False)), _Row)
+        for name, row in stored.results.items()
+    }
+    suites = [name.removesuffix(_MAIN) for name in rows if name.endswith(_MAIN)]
+    pins = {"python": stored.python} | stored.requirements | (stored.env_vars or {})
+    versions = {name.removeprefix("pip+"): pin for name, pin in pins.items() if pin}
+    if stored.env_name.startswith("existing"):
+        versions["environment"] = "existing"
+    cores = str(stored.params.get("num_cpu"))
+    return AsvFile(
+        commit=stored.commit_hash,
+        date=datetime.fromtimestamp(stored.date / 1000, UTC),
+        machine=str(stored.params.get("machine", path.parent.name)),
+        cores=int(cores) if cores.isdecimal() else None,
+        versions=versions,
+        benchmarks={name: row.version for name, row in rows.items()},
+        cases=[case for suite in suites for case in _cases(suite, rows)],
+    )
+
+
+def _cases(suite: str, rows: dict[str, _Row]) -> list[AsvCase]:
+    def figures(name: str) -> dict[str, float | None]:
+        row = rows.get(f"{suite}.track_{name}", _Row())
+        return row.by_label(row.result)
+
+    main = rows[suite + _MAIN]
+    shortest, longest = main.by_label(main.stats_ci_99_a), main.by_label(main.stats_ci_99_b)
+    others = figures("first_batch"), figures("peak_memory"), figures("relative_cost")
+    cases = []
+    for label, seconds in main.by_label(main.result).items():
+        if seconds is None or _positive(seconds) is None:
+            status: Status = (
+                "failed" if seconds is None else "unsupported" if math.isnan(seconds) else "invalid"
+            )
+            cases.append(AsvCase(label, main.version, status, None, None, None, None))
+            continue
+        slow, fast = _positive(longest[label]), _positive(shortest[label])
+        if slow is None or fast is None:
+            slow = fast = seconds
+        rate = Estimate(1 / seconds, 1 / slow, 1 / fast)
+        first_batch, memory, relative = (_positive(other.get(label)) for other in others)
+        cases.append(AsvCase(label, main.version, "ok", rate, first_batch, memory, relative))
+    return cases
+
+
+def _positive(value: float | None) -> float | None:
+    return value if value is not None and 0 < value < math.inf else None
+
+
+@cache
+def _label(stored: str) -> str:
+    """asv stores a parameter's repr."""
+    try:
+        return str(ast.literal_eval(stored))
+    except (SyntaxError, ValueError):
+        return stored

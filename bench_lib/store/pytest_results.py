@@ -1,0 +1,14 @@
+"""pytest-benchmark's files, which carry dlbench's record under one extra key."""
+
+from pathlib import Path
+
+from ..model import Record
+from .foreign import load_object
+from .records import UnreadableError, from_document
+
+
+def read(path: Path) -> Record:
+    document = load_object(path)
+    if "dlbench" not in document:
+        raise UnreadableError("saved by pytest-benchmark without dlbench's figures")
+    return from_document(document["dlbench"])
