@@ -18,6 +18,6 @@ def prepare(target: str, settings: Settings) -> Callable[[], Iterable[Any]]:
     options = all_settings(built_in_case(target, settings))
     workload, backend = target.replace("-", "_").split("/")
     plan = import_module(f"..workloads.{workload}", __name__).plan(options)
-    build: Callable[[], Iterable[Any]]
-    build = import_module(f".{backend}_backend", __name__).prepare(plan, options)
+    module = import_module(f".{backend}_backend", __name__)
+    build: Callable[[], Iterable[Any]] = module.prepare(plan, options)
     return build

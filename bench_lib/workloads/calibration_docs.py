@@ -25,7 +25,7 @@ def documents_plan(documents: Sequence[Tokens], options: Options) -> Plan:
     longest = max(map(len, documents))
     if longest <= seq_len:
         raise UsageError(
-            f"the longest document has {longest} tokens; one needs more than seq_len ({seq_len})"
+            f"the longest document has {longest} tokens and needs over seq_len ({seq_len})"
         )
 
     def long_document(generator: random.Random) -> Tokens:

@@ -16,7 +16,7 @@ FLOATS_IN_A_PAGE = 1024
 
 
 class Features(Dataset[dict[str, Tensor]]):
-    """Overlapping views of one buffer: all distinct, in 9 MB by default where copies take 1.2 GB."""
+    """Overlapping views of one buffer: all distinct, yet 9 MB by default and not 1.2 GB."""
 
     def __init__(self, samples: int, shape: tuple[int, ...], seed: int) -> None:
         size = math.prod(shape)

@@ -3,10 +3,14 @@
 import hashlib
 import pickle
 import random
+import shutil
 import tempfile
+import weakref
+import zipfile
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 import torch
@@ -49,14 +53,14 @@ def cache_key(texts: Sequence[Tokens], *parameters: object) -> str:
 
 def cached(path: Path, draw: Callable[[], Tensor]) -> Tensor:
     """Load the windows at `path`; if they are missing or damaged, draw and store them."""
-    try:
-        windows: Tensor = torch.load(path, weights_only=True)
-    except (OSError, EOFError, RuntimeError, pickle.UnpicklingError):
-        windows = draw()
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            draft = Path(scratch, path.name)
-            torch.save(windows, draft)
-            draft.replace(path)
+    if zipfile.is_zipfile(path):
+        with suppress(RuntimeError, pickle.UnpicklingError):
+            return cast(Tensor, torch.load(path, weights_only=True))
+    windows = draw()
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        draft = Path(scratch, path.name)
+        torch.save(windows, draft)
+        draft.replace(path)
     return windows
 
 
@@ -69,15 +73,15 @@ def windows_plan(name: str, texts: Sequence[Tokens], choose: Choose, options: Op
     if options["cache"] == "off":
         return Plan(lambda: with_targets(draw()))
 
-    # The closure below owns the directory, which is removed with it.
-    root = tempfile.TemporaryDirectory(prefix="dlbench-cache-")
+    root = tempfile.mkdtemp(prefix="dlbench-cache-")
     warm = options["cache"] == "warm"
 
     def through_cache() -> TensorDataset:
-        folder = root.name if warm else tempfile.mkdtemp(dir=root.name)
+        folder = root if warm else tempfile.mkdtemp(dir=root)
         path = Path(folder, f"{cache_key(texts, name, *parameters)}.pt")
         return with_targets(cached(path, draw))
 
+    weakref.finalize(through_cache, shutil.rmtree, root, ignore_errors=True)
     if warm:
         through_cache()
     return Plan(through_cache)

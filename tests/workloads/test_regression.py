@@ -1,0 +1,29 @@
+from dataclasses import replace
+
+import pytest
+
+from bench_lib.backends import accelerate_backend, torch_backend
+from bench_lib.workloads import regression
+
+
+def test_points_match_upstream(golden, load, sha256):
+    (batch,) = load("regression", samples=8, shuffle=False)
+    for key in ("x", "y"):
+        assert batch[key].tolist() == golden["regression_dataset"][key]
+        assert sha256(batch[key]) == golden["regression_dataset"][f"{key}_sha256"]
+
+
+@pytest.mark.parametrize("scale", [1, 2])
+@pytest.mark.parametrize(
+    ("backend", "precision"),
+    [(torch_backend, "no"), (accelerate_backend, "no"), (accelerate_backend, "bf16")],
+)
+def test_three_epochs_train_upstreams_model(golden, options, backend, precision, scale):
+    chosen = options("regression", samples=32 * scale, batch_size=8 * scale, train=True)
+    plan, model = regression.plan(chosen), regression.Line()
+    plan = replace(plan, training=replace(plan.training, model=lambda: model))
+    loader = backend.prepare(plan, chosen | {"mixed_precision": precision})()
+    for _ in range(3):
+        list(loader)
+    expected = golden["training_baseline"][f"P{scale}_plain"]
+    assert [model.a.item(), model.b.item()] == pytest.approx(expected, abs=1e-6)
