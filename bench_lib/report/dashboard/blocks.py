@@ -52,6 +52,10 @@ class Table:
     items: Sequence[Row]
     intro: str = ""
 
+    @property
+    def numeric_columns(self) -> set[int]:
+        return {i for row in self.items for i, c in enumerate(row.cells) if c.style == "number"}
+
 
 @dataclass(frozen=True)
 class Card:

@@ -1,11 +1,12 @@
 """The cells, notes and tags that several sections share."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from ...model import Estimate, Result, Status
 from .. import units
-from .blocks import Cell, Fields, Row, Table, Tags
-from .series import Conditions, Series
+from .blocks import Card, Cell, Fields, Row, Table, Tags
+from .series import SOURCES, Conditions, Series, grouped
 
 ABSENT = Cell("\N{EN DASH}", style="number", tone="quiet")
 
@@ -13,6 +14,15 @@ ABSENT = Cell("\N{EN DASH}", style="number", tone="quiet")
 def tags(series: Sequence[Series], spare: bool = False) -> Tags:
     first, labels = series[0], " ".join(s.result.label for s in series)
     return Tags(first.workload, first.conditions.machine, first.conditions.source, labels, spare)
+
+
+def once_each(cards: Iterable[Card]) -> list[Card]:
+    """Where several sources make the same chart, the others wait behind the source filter."""
+    shown = []
+    for alike in grouped(cards, lambda card: (card.title, card.tags.machine)).values():
+        best = min((card.tags.source for card in alike), key=SOURCES.index)
+        shown += [replace(c, tags=replace(c.tags, spare=c.tags.source != best)) for c in alike]
+    return shown
 
 
 def conditions(conditions: Conditions) -> Cell:

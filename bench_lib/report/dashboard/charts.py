@@ -1,6 +1,7 @@
 """Pieces of plotly.js figures, as plain dictionaries: plotly's own classes are slow to build."""
 
 import html
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,8 @@ from .blocks import Figure
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "triangle-down")
 RATE_AXIS = {"title": {"text": "samples/s"}, "rangemode": "tozero", "tickformat": ".3~s"}
 _ROW_HEIGHT = 46
+_LINE_HEIGHT = 20
+_PHONE_COLUMNS = 46
 
 
 def text(words: str) -> str:
@@ -64,8 +67,12 @@ def caption(x: float, words: str, colour: str = "--quiet") -> dict[str, Any]:
 
 def rows(data: list[dict[str, Any]], names: Sequence[str], **layout: Any) -> Figure:
     """One row a name, at y = 0, -1, ... Names go above their rows, where a phone has room."""
+    wrapped = [textwrap.wrap(name, _PHONE_COLUMNS, max_lines=3) or [""] for name in names]
     place = {"xref": "paper", "x": 0, "xanchor": "left", "yanchor": "bottom", "showarrow": False}
-    labels = [place | {"y": 0.2 - row, "text": text(name)} for row, name in enumerate(names)]
-    axis = {"visible": False, "range": [0.6 - len(names), 0.7]}
-    height = 60 + _ROW_HEIGHT * len(names)
+    labels = [
+        place | {"y": 0.14 - row, "align": "left", "text": "<br>".join(map(text, lines))}
+        for row, lines in enumerate(wrapped)
+    ]
+    axis = {"visible": False, "range": [0.6 - len(names), 0.8]}
+    height = 64 + (_ROW_HEIGHT + _LINE_HEIGHT * (max(map(len, wrapped)) - 1)) * len(names)
     return figure(data, height, yaxis=axis, annotations=labels, margin={"t": 4}, **layout)

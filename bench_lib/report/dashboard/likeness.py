@@ -37,7 +37,18 @@ def by_job(series: Iterable[Series]) -> dict[Job, list[Series]]:
 def method(series: Series, without: str = "") -> str:
     """How a case does its job, such as `torch, num_workers=2`."""
     tuned = {k: v for k, v in series.given.items() if k in _SAME_BATCHES and k != without}
-    return ", ".join(filter(None, [series.backend, written(tuned)])) or "as written"
+    return described(series, tuned if tuned or without else None)
+
+
+def described(series: Series, settings: Settings | None) -> str:
+    """Its back end and `settings`, where None stands for having changed nothing."""
+    changed = "defaults" if settings is None else written(settings)
+    return ", ".join(filter(None, [series.backend, changed])) or "defaults"
+
+
+def is_default(series: Series) -> bool:
+    """The stock way to do its job."""
+    return series.backend in ("torch", None) and _SAME_BATCHES.isdisjoint(series.given)
 
 
 def sweeps(series: Iterable[Series], key: str) -> list[list[Series]]:

@@ -11,6 +11,8 @@ from ...model import Estimate, Record, Result, Status
 from ...settings import Settings, parse_value, split_commas
 
 Source = Literal["run", "asv", "pytest"]
+SOURCES = ("run", "asv", "pytest")
+"""The most detailed first."""
 _Item = TypeVar("_Item")
 _Key = TypeVar("_Key", bound=Hashable)
 

@@ -84,8 +84,12 @@ def _figure(group: list[Comparison]) -> Figure | None:
     return charts.rows(
         data,
         [f"{cells.percent(ratio.value)}  {comparison.label}" for comparison, ratio in measured],
-        xaxis={"title": {"text": "throughput against the baseline"}, "tickformat": "+.1~%"},
-        shapes=[charts.band(-threshold, threshold, "--quiet"), charts.vertical_line(0)],
+        xaxis={
+            "title": {"text": "throughput against the baseline"},
+            "tickformat": "+.1~%",
+            "zeroline": False,
+        },
+        shapes=[charts.band(-threshold, threshold, "--quiet")],
     )
 
 
@@ -98,7 +102,7 @@ def _row(record: Record, comparison: Comparison) -> Row:
         Cell(comparison.baseline, style="name"),
         cells.number(ratio, cells.percent, cells.interval(ratio, cells.percent) if ratio else ""),
         _verdict(comparison, remark),
-        Cell(date, f"{record.command} · {record.environment.machine}"),
+        Cell(date, f"{record.command} · {record.environment.machine}", "number"),
     ]
     export: Fields = {
         "case": comparison.label,

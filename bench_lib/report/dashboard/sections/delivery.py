@@ -22,10 +22,11 @@ _TOPICS = {
 
 
 def blocks(collected: Collected) -> list[Block]:
-    return [
-        Cards(title, [_card(key, group) for group in sweeps(collected.current, key)], intro)
-        for key, (title, intro) in _TOPICS.items()
-    ]
+    return [Cards(title, _cards(collected, key), intro) for key, (title, intro) in _TOPICS.items()]
+
+
+def _cards(collected: Collected, key: str) -> list[Card]:
+    return cells.once_each(_card(key, group) for group in sweeps(collected.current, key))
 
 
 def _card(key: str, group: list[Series]) -> Card:
@@ -52,7 +53,7 @@ def _bars(measured: list[Series], names: list[str]) -> Figure:
         "orientation": "h",
         "x": [charts.short(s.rate.value) for s in measured],
         "y": [-row for row in range(len(measured))],
-        "width": 0.36,
+        "width": 0.28,
         "marker": {"color": "--c0"},
         "error_x": charts.error_bars([s.rate for s in measured], "--text"),
         **charts.hover([cells.interval(s.rate) or units.rate(s.rate.value) for s in measured]),

@@ -1,5 +1,6 @@
 """Each case over the commits, with its steps."""
 
+import math
 from collections import Counter
 from typing import Any
 
@@ -11,19 +12,18 @@ from ..changes import Change, anchor, changes
 from ..series import Collected, Point, Series
 
 _TABLE_ROWS = 10
-_TICKS = 4
+_TICKS = 3
 
 
 def blocks(collected: Collected) -> list[Block]:
     drawn = [s for s in collected.series if len(s.points) > 1 and _has_figures(s)]
-    drawn.sort(key=lambda s: not changes(s))
+    drawn.sort(key=lambda s: min((c.ratio for c in changes(s)), default=math.inf))
     steps = [(s, change) for s in drawn for change in changes(s)]
     steps.sort(key=lambda pair: pair[0].points[pair[1].position].date, reverse=True)
     intro = (
-        f"A step is marked when it lasts {MIN_POINTS} measurements, is at least {MIN_CHANGE:.0%} "
-        "and stands clear of the noise. Relative cost is one sample's time in passes of a "
-        "reference loop run beside it, which cancels the machine's swings: lower is better, and "
-        "steps are read from it where it exists. Series with steps come first."
+        f"A step must last {MIN_POINTS} measurements, reach {MIN_CHANGE:.0%} and stand clear of "
+        "the noise; its shading spans the commits that may have caused it. Where there is a "
+        "relative cost (time against a reference loop; lower is better), steps are read from that."
     )
     return [Cards("", [_card(s) for s in drawn], intro), changes_table("Every step", steps)]
 
@@ -105,7 +105,7 @@ def _figure(series: Series) -> Figure:
     ticks = sorted({round((i + 0.5) * len(points) / _TICKS - 0.5) for i in range(_TICKS)})
     ticks = [tick for tick in ticks if 0 <= tick < len(points)]
     layout: dict[str, Any] = {
-        "xaxis": {"tickvals": ticks, "ticktext": [names[i] for i in ticks], "showgrid": False},
+        "xaxis": {"tickvals": ticks, "ticktext": [names[i] for i in ticks], "ticks": "outside"},
         "yaxis": charts.RATE_AXIS,
         "shapes": [charts.band(c.before, c.after, _colour(c)) for c in steps]
         + [charts.vertical_line(c.position - 0.5, _colour(c)) for c in steps],
@@ -114,6 +114,7 @@ def _figure(series: Series) -> Figure:
         ],
         "dragmode": "zoom",
     }
+    layout["xaxis"] |= {"showgrid": False, "zeroline": False}
     costs = [point.relative_cost for point in points]
     if any(costs):
         data.append(_line(costs, names, 2, "relative cost %{y:.3~g}") | {"yaxis": "y2"})

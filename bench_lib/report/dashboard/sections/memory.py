@@ -4,7 +4,7 @@ from typing import Any
 
 from ... import units
 from .. import cells, charts
-from ..blocks import Block, Card, Cards, Section
+from ..blocks import Block, Card, Cards, Cell, Section
 from ..likeness import Job, by_job, method
 from ..series import Collected, Series
 
@@ -15,7 +15,8 @@ def blocks(collected: Collected) -> list[Block]:
         "Peak memory counts the workers, and shared pages once. Up and to the left is better; "
         "the line joins the cases that nothing beats on both counts."
     )
-    return [Cards("", [_card(job, s) for job, s in jobs.items() if len(s) > 1], intro)]
+    cards = (_card(job, series) for job, series in jobs.items() if len(series) > 1)
+    return [Cards("", cells.once_each(cards), intro)]
 
 
 def _bytes(series: Series) -> int:
@@ -34,7 +35,7 @@ def _card(job: Job, series: list[Series]) -> Card:
             "y": [charts.short(s.rate.value) for s in points],
             "error_y": charts.error_bars([s.rate for s in points], colour),
             "text": [f" {ranks[s]}" for s in points],
-            "textposition": "middle right",
+            "textposition": "bottom right",
             "mode": mode,
             "marker": {"color": colour, "size": 9, "symbol": symbol},
             "line": {"color": colour, "width": 1.5, "dash": "dot"},
@@ -47,16 +48,16 @@ def _card(job: Job, series: list[Series]) -> Card:
         trace(front, "--c0", "lines+markers+text", "circle"),
     ]
     axis = {"title": {"text": "peak memory, MB"}, "range": [0, max(map(_bytes, series)) / 0.9e6]}
-    summary = f"Fastest: 1, {method(front[0])}, in {units.size(_bytes(front[0]))}."
-    if len(front) > 1:
-        small = front[-1]
-        summary += f" Smallest: {ranks[small]}, {method(small)}, in {units.size(_bytes(small))}."
+    key = [
+        (Cell(str(rank), style="badge", tone="good" if s in front else "quiet"), method(s))
+        for s, rank in ranks.items()
+    ]
     return Card(
         job.title,
         cells.conditions(job.conditions),
         cells.tags(series),
         charts.figure(data, xaxis=axis, yaxis=charts.RATE_AXIS),
-        summary,
+        notes=key,
         table=cells.figures(ranked, lambda s: f"{ranks[s]}. {method(s)}"),
     )
 

@@ -5,19 +5,20 @@ from ... import units
 from .. import cells
 from ..blocks import Block, Cell, Headline, Headlines, Row, Section, Table
 from ..changes import RECENT_POINTS, broke, changes, long_enough
-from ..likeness import Job, by_job, method
-from ..series import Collected, Series, grouped
+from ..likeness import Job, by_job, is_default, method
+from ..series import SOURCES, Collected, Series, grouped
 from .history import changes_table
 
-_PREFERRED_SOURCES = ("run", "asv", "pytest")
+_FEWEST_RIVALS_OF_A_VARIANT = 3
+_MENDED = 0.97
 
 
 def blocks(collected: Collected) -> list[Block]:
     columns = ["Workload", "Fastest way", "Samples/s", "Over default"]
-    columns += ["Peak memory", "CPU per 1,000", "First batch"]
+    columns += ["Peak memory", "CPU time", "First batch"]
     intro = (
-        "Only cases that deliver the same batches compete. A setting that changes the data or the "
-        "work, such as the sequence length or the batch size, is ranked apart or not at all."
+        "Only cases that deliver the same batches compete: a shorter sequence or a larger batch "
+        "is other work, not a faster way. CPU time is for 1,000 samples, workers included."
     )
     recent = [(s, c) for s in collected.current for c in changes(s) if c.recent]
     recent.sort(key=lambda pair: pair[1].ratio)
@@ -40,7 +41,9 @@ def _headlines(collected: Collected) -> list[Headline]:
         found.append(Headline("The last gate found a regression", text, "bad", "comparisons.html"))
     if failing := [s for s in collected.current if s.result.status in ("failed", "invalid")]:
         title = f"{cells.counted(len(failing), 'case')} failed or invalid"
-        text = f"{sum(map(broke, failing))} of them worked before. See the reasons."
+        first = max(failing, key=broke)
+        text = first.result.label + (", which worked before" if broke(first) else "")
+        text += f", and {len(failing) - 1} more." if len(failing) > 1 else "."
         found.append(Headline(title, text, "bad", "results.html#without-a-figure"))
     if collected.skipped:
         title = f"{cells.counted(len(collected.skipped), 'file')} skipped"
@@ -59,13 +62,13 @@ def _slowdown(current: list[Series]) -> Headline:
     if not watched:
         text = f"A step needs {MIN_POINTS} measurements of a case on each side."
         return Headline("Too little history to tell if anything got slower", text, "quiet")
-    slower = [(_net_recent(s), s.result.label) for s in watched if _net_recent(s) < 0.97]
+    slower = [(_net_recent(s), s.result.label) for s in watched if _net_recent(s) < _MENDED]
     if not slower:
-        text = f"No lasting drop among the {len(watched)} series that are long enough to tell."
+        text = f"No recent, lasting drop in the {len(watched)} series long enough to tell."
         return Headline("Nothing got slower", text, "good", "history.html")
     ratio, label = min(slower)
     title = f"{cells.counted(len({label for _, label in slower}), 'case')} got slower"
-    text = f"The most: {label}, {cells.percent(ratio)}."
+    text = f"{'Worst: ' if len(slower) > 1 else ''}{label}, by {1 - ratio:.0%}."
     return Headline(title, text, "bad", "#recent-regressions-and-improvements")
 
 
@@ -80,15 +83,18 @@ def _net_recent(series: Series) -> float:
 
 
 def _fastest_rows(collected: Collected) -> list[Row]:
-    jobs = by_job(collected.current)
     rows = []
-    for alike in grouped(jobs, lambda job: (job.workload, job.conditions.machine)).values():
-        alike.sort(key=lambda job: _PREFERRED_SOURCES.index(job.conditions.source))
-        for job in alike:
-            source = job.conditions.source
-            has_plain = any(_plain(other) and other.conditions.source == source for other in alike)
-            if _plain(job) or not has_plain or sum(s.ok for s in jobs[job]) > 2:
-                rows.append(_row(job, jobs[job], spare=source != alike[0].conditions.source))
+    workloads = grouped(collected.current, lambda s: (s.workload, s.conditions.machine))
+    for series in workloads.values():
+        sources = grouped(series, lambda s: s.conditions.source)
+        fullest = min(sources, key=lambda name: (-len(sources[name]), SOURCES.index(name)))
+        for source, measured in sources.items():
+            jobs = by_job(measured)
+            has_plain = any(map(_plain, jobs))
+            for job, rivals in jobs.items():
+                contested = sum(s.ok for s in rivals) >= _FEWEST_RIVALS_OF_A_VARIANT
+                if _plain(job) or contested or not has_plain:
+                    rows.append(_row(job, rivals, spare=source != fullest))
     return rows
 
 
@@ -104,7 +110,7 @@ def _row(job: Job, rivals: list[Series], spare: bool) -> Row:
     if not ranked:
         way = Cell(method(best), style="prose")
         return Row([name, way, cells.throughput(best.result), *[cells.ABSENT] * 4], tags, export)
-    default = next((s for s in ranked if method(s) in ("torch", "as written")), None)
+    default = next((s for s in ranked if is_default(s)), None)
     costs = []
     for key, write in (
         ("peak_memory_bytes", units.size),

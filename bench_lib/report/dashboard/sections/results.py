@@ -15,8 +15,11 @@ def blocks(collected: Collected) -> list[Block]:
         ranked = sorted((s for s in rivals if s.ok), key=lambda s: -s.rate.value)
         fastest = ranked[0].rate.value if len(ranked) > 1 else None
         rows += [_row(s, fastest) for s in [*ranked, *(s for s in rivals if not s.ok)]]
-    columns = ["Case", "Samples/s", "p99 wait", "First batch", "CPU per 1,000", "Peak memory"]
-    intro = "Bars compare the cases that deliver the same batches under the same conditions."
+    columns = ["Case", "Samples/s", "p99 wait", "First batch", "CPU time", "Peak memory"]
+    intro = (
+        "Bars compare cases that deliver the same batches under the same conditions. "
+        "CPU time is for 1,000 samples, workers included."
+    )
     missing = sorted((s for s in collected.current if not s.ok), key=lambda s: s.result.status)
     return [
         Table("Latest results", columns, rows, intro),

@@ -16,10 +16,11 @@ def blocks(collected: Collected) -> list[Block]:
     for job, series in by_job(collected.current).items():
         counted = (s for s in series if isinstance(s.result.settings.get(_KEY), int))
         lines = [sorted(line, key=_workers) for line in sweeps(counted, _KEY)]
+        lines.sort(key=lambda line: line[0].backend != "torch")  # Stock keeps one colour.
         most = len(charts.SYMBOLS)
         cards += [_card(job, lines[i : i + most]) for i in range(0, len(lines), most)]
     intro = "Cases on one line differ only in num_workers. Whiskers are the intervals."
-    return [Cards("", cards, intro)]
+    return [Cards("", cells.once_each(cards), intro)]
 
 
 def _workers(series: Series) -> int:

@@ -7,8 +7,8 @@ from ....model import WAIT_BUCKETS_PER_DECADE, Waits
 from ... import units
 from .. import cells, charts
 from ..blocks import Block, Card, Cards, Cell, Row, Section, Table
-from ..likeness import Job, by_job, method
-from ..series import Collected, Series
+from ..likeness import described
+from ..series import Collected, Series, grouped
 
 _BUCKETS = range(15 * WAIT_BUCKETS_PER_DECADE)
 _LEGEND = ["median", "99th percentile", "longest"]
@@ -20,11 +20,12 @@ def blocks(collected: Collected) -> list[Block]:
         "The wait for one batch in the steady state. Heights follow the square root of the count, "
         "so that rare stalls stay visible."
     )
-    return [Cards("", [_card(job, series) for job, series in by_job(timed).items()], intro)]
+    workloads = grouped(timed, lambda s: (s.workload, s.conditions))
+    return [Cards("", cells.once_each(map(_card, workloads.values())), intro)]
 
 
-def _card(job: Job, series: list[Series]) -> Card:
-    named = [(method(s), s.result.wait_s) for s in series if s.result.wait_s]
+def _card(series: list[Series]) -> Card:
+    named = [(described(s, s.given or None), s.result.wait_s) for s in series if s.result.wait_s]
     marks = [(waits.p50, waits.p99, waits.max) for _, waits in named]
     data = [_histogram(row, waits) for row, (_, waits) in enumerate(named)]
     for index, what in enumerate(_LEGEND):
@@ -48,8 +49,8 @@ def _card(job: Job, series: list[Series]) -> Card:
         for (name, _), mark in zip(named, marks, strict=True)
     ]
     return Card(
-        job.title,
-        cells.conditions(job.conditions),
+        series[0].workload,
+        cells.conditions(series[0].conditions),
         cells.tags(series),
         charts.rows(data, [name for name, _ in named], xaxis=axis),
         legend=_LEGEND,
@@ -63,7 +64,7 @@ def _histogram(row: int, waits: Waits) -> dict[str, Any]:
     x, y = [], []
     for bucket, count in counts.items():
         left, right = (10 ** (k / WAIT_BUCKETS_PER_DECADE - 9) for k in (bucket, bucket + 1))
-        top = round(floor + max(0.5 * math.sqrt(count / tallest), 0.04), 3)
+        top = round(floor + max(0.44 * math.sqrt(count / tallest), 0.04), 3)
         x += [charts.short(edge) for edge in (left, left, right, right)]
         y += [floor, top, top, floor]
     outline = {"mode": "none", "fill": "toself", "fillcolor": "--mass", "hoverinfo": "skip"}

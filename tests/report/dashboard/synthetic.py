@@ -1,0 +1,154 @@
+"""Made-up results in each stored format."""
+
+import json
+import math
+import random
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from bench_lib import catalogue
+from bench_lib.model import (
+    SCHEMA,
+    Case,
+    Check,
+    Commit,
+    Comparison,
+    Environment,
+    Estimate,
+    Record,
+    Result,
+    Waits,
+)
+from bench_lib.store import records
+
+MACHINE = Environment("test-cpu-2c", "Test", 2, 8 * 10**9, "Linux", "3.11.2", {"torch": "2.13.0"})
+START = datetime(2026, 1, 1, tzinfo=UTC)
+HOSTILE = '=1+1|<a href="https://example.invalid">x</a><img src=x onerror=alert(1)>.py:load'
+SUITE = "loaders.Loaders"
+
+
+def around(value, spread=0.03):
+    return Estimate(value, value * (1 - spread), value * (1 + spread))
+
+
+def commit(index):
+    return f"{index:04d}" * 10
+
+
+def result(target, rate, **settings):
+    case = Case(target, settings) if ":" in target else catalogue.built_in_case(target, settings)
+    named = Result(target, case.label, catalogue.all_settings(case), "ok", revision="1.1")
+    if isinstance(rate, tuple):
+        return replace(named, status=rate[0], reason=rate[1])
+    wait, workers = 4 / rate, settings.get("num_workers", 0)
+    middle = round(20 * math.log10(wait * 1e9))
+    histogram = {middle + k: 900 // (1 + k**4) for k in range(-4, 6)} | {middle + 24: 1}
+    return replace(
+        named,
+        samples_per_s=around(rate),
+        first_batch_s=around(0.002 + 0.03 * workers),
+        cpu_s_per_1000_samples=around(1000 / rate * (1 + workers)),
+        peak_memory_bytes=(210 + 45 * workers) * 10**6,
+        wait_s=Waits(wait, 1.7 * wait, 16 * wait, histogram),
+    )
+
+
+def record(index, results=(), command="run", environment=MACHINE, comparisons=()):
+    date = (START + timedelta(days=index)).isoformat()
+    at = Commit(commit(index), False, date)
+    return Record(SCHEMA, command, date, at, environment, tuple(results), tuple(comparisons))
+
+
+def save(folder, *arguments, **keywords):
+    made = record(*arguments, **keywords)
+    records.write(records.new_path(folder, made), made)
+
+
+def save_pytest(folder, index, results):
+    document = {"benchmarks": [], "dlbench": records.to_document(record(index, results, "pytest"))}
+    write_json(folder / "pytest" / "Linux" / f"{index:04d}.json", document)
+
+
+def save_asv(folder, index, seconds, relative=None, torch="2.13.0", version="1.1", at=None):
+    """`seconds` and `relative` map labels to figures. Returns the file."""
+    params, times = [[repr(label) for label in seconds]], list(seconds.values())
+    bounds = [[time and time * factor for time in times] for factor in (0.95, 1.05)]
+    rows = {f"{SUITE}.track_seconds_per_sample": [times, params, version, *bounds]}
+    if relative:
+        costs = [relative.get(label, math.nan) for label in seconds]
+        rows[f"{SUITE}.track_relative_cost"] = [costs, params, version]
+    document = {
+        "version": 2,
+        "commit_hash": at or commit(index),
+        "date": int((START + timedelta(days=index)).timestamp() * 1000),
+        "env_name": f"virtualenv-py3.11-torch{torch}",
+        "python": "3.11",
+        "params": {"machine": MACHINE.machine, "num_cpu": "64", "torch": torch},
+        "requirements": {"torch": torch, "psutil": ""},
+        "result_columns": ["result", "params", "version", "stats_ci_99_a", "stats_ci_99_b"],
+        "results": rows,
+    }
+    machine = folder / "asv" / MACHINE.machine
+    listed = {
+        name: {"name": name, "version": version, "params": params, "param_names": ["case"]}
+        | {"type": "track", "unit": "seconds"}
+        for name in rows
+    }
+    write_json(folder / "asv" / "benchmarks.json", listed | {"version": 2})
+    write_json(machine / "machine.json", {"machine": MACHINE.machine, "version": 1})
+    return write_json(machine / f"{index:08d}-{torch}.json", document)
+
+
+def write_json(path, document):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(document))
+    return path
+
+
+def comparison(label, ratio, verdict, **fields):
+    target = label.partition("[")[0]
+    plain = Comparison(target, label, {}, "mock-gpt/torch", "ok", 0.02, verdict=verdict)
+    return replace(plain, ratio=ratio and around(ratio, 0.025), **fields)
+
+
+def showcase(folder):
+    """Something for every page. mock-gpt/torch slows by a fifth at commit 25."""
+    gpt = {0: 9_000, 1: 5_200, 2: 12_400, 4: 12_100}
+    cases = [result("mock-gpt/torch", rate, num_workers=n) for n, rate in gpt.items()]
+    cases += [result("mock-gpt/accelerate", gpt[n] * 0.8, num_workers=n) for n in (0, 1, 2)]
+    cases += [result("iterable/torch", 91_000 / (1 + n), num_workers=n) for n in (0, 1, 2)]
+    cases += [
+        result("mock-gpt/torch", 80_000, seq_len=128),
+        result("mock-gpt/torch", ("unsupported", "no accelerator to pin for"), pin_memory=True),
+        result("mock-gpt/torch", ("failed", "a worker was killed"), num_workers=8),
+        result("features/torch", 3_100),
+        result("features/torch", 2_300, dtype="bf16"),
+        result("features/torch", 2_150, dtype="fp16"),
+        result("regression/torch", ("invalid", "it delivered 4,000 of 4,096 samples")),
+        result(HOSTILE, 700, num_workers=0),
+        result(HOSTILE, 900, num_workers=2),
+    ]
+    save(folder, 40, cases)
+    save_pytest(folder, 40, [result("mock-gpt/torch", 8_800)])
+    noise = random.Random(0)
+    for index in range(40):
+        cost, swing = (1.25 if index >= 25 else 1), noise.lognormvariate(0, 0.15)
+        seconds = {
+            "mock-gpt/torch": cost * swing / 11_000,
+            "mock-gpt/torch[num_workers=2]": None if index == 9 else swing / 12_000,
+            "iterable/torch": noise.lognormvariate(0, 0.05) / (90_000 if index >= 18 else 60_000),
+            "mock-gpt/torch[pin_memory=true]": math.nan,
+        }
+        save_asv(folder, index, seconds, {"mock-gpt/torch": cost * noise.lognormvariate(0, 0.02)})
+    compared = [
+        comparison("mock-gpt/torch[num_workers=2]", 1.36, "faster"),
+        comparison("mock-gpt/accelerate", 0.97, "inconclusive", detectable=0.06),
+        comparison(
+            "mock-gpt/torch[device=cuda]", None, None, status="unsupported", reason="no GPU"
+        ),
+    ]
+    save(folder, 38, command="compare", comparisons=compared)
+    check = Check("epoch_s", 1.1, 6.1, around(5), 0.2, "worse")
+    gated = comparison("mock-gpt/torch", 0.9, "slower", baseline=HOSTILE, checks=(check,))
+    save(folder, 39, command="gate", comparisons=[gated])
+    (folder / "runs" / "cut-short.json").write_text('{"schema": 1, "comm')

@@ -1,0 +1,81 @@
+import shutil
+import subprocess
+
+import pytest
+
+from bench_lib.errors import UsageError
+from bench_lib.report.dashboard import site
+from bench_lib.report.dashboard.blocks import Section
+from bench_lib.report.dashboard.collect import collect
+from bench_lib.report.dashboard.publish import publish
+from tests.report.dashboard.synthetic import result, save, save_asv, write_json
+
+
+@pytest.fixture
+def results(tmp_path):
+    save(tmp_path / "results", 0, [result("mock-gpt/torch", 100)])
+    return tmp_path / "results"
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_pages_with_nothing_to_show_are_left_out(results, tmp_path):
+    site.build(collect(results), tmp_path / "site")
+    assert {p.stem for p in (tmp_path / "site").glob("*.html")} == {"index", "waits", "results"}
+
+
+def test_a_folder_that_it_did_not_make_is_refused(results):
+    before = contents(results)
+    with pytest.raises(UsageError, match="did not write"):
+        site.build(collect(results), results)
+    assert contents(results) == before
+
+
+def test_a_rebuild_removes_its_own_stale_files_and_no_others(results, tmp_path):
+    out = tmp_path / "site"
+    site.build(collect(results), out)
+    mine = [write_json(out / name, "mine") for name in ("CNAME", "charts/mine", "notes/a")]
+    shutil.rmtree(results / "runs")
+    site.build(collect(results), out)
+    assert all(path.exists() for path in mine)
+    assert [path.name for path in out.glob("*.html")] == ["index.html"]
+    assert not list(out.glob("charts/*.js"))
+    assert "No results yet" in (out / "index.html").read_text()
+
+
+def test_a_failed_build_leaves_the_old_site(results, tmp_path, monkeypatch):
+    out = tmp_path / "site"
+    site.build(collect(results), out)
+    before = contents(out)
+    save(results, 1, [result("mock-gpt/torch", 200)])
+    broken = Section("last", "Last", "?", lambda _: [1 / 0])
+    monkeypatch.setattr(site, "SECTIONS", (*site.SECTIONS, broken))
+    with pytest.raises(ZeroDivisionError):
+        site.build(collect(results), out)
+    assert contents(out) == before
+
+
+def test_publishing_embeds_asv_and_orders_commits_by_ancestry(tmp_path, monkeypatch, capsys):
+    def git(*arguments):
+        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+        return subprocess.check_output(["git", *identity, *arguments], text=True).strip()
+
+    monkeypatch.chdir(tmp_path)
+    results, hashes = tmp_path / "results", []
+    git("init", "-q")
+    for day in (2, 1):
+        git("commit", "-q", "--allow-empty", "--no-gpg-sign", "-m", "work")
+        hashes.append(git("rev-parse", "HEAD"))
+        save_asv(results, day, {"a/b": 1.0}, at=hashes[-1])
+    assert [point.commit for point in collect(results).series[0].points] == hashes
+
+    rebased = save_asv(results, 3, {"a/b": 1.0})
+    config = {"version": 1, "repo": ".", "branches": ["HEAD"], "results_dir": "results/asv"}
+    write_json(tmp_path / "asv.conf.json", config | {"project": "p", "html_dir": ".asv/html"})
+    publish(tmp_path / "site")
+    assert (tmp_path / "site/asv/index.json").exists()
+    assert 'href="asv/index.html"' in (tmp_path / "site/index.html").read_text()
+    assert rebased.name in capsys.readouterr().err
+    assert rebased.name in (tmp_path / "site/results.html").read_text()
