@@ -1,1 +1,28 @@
-"""A benchmark suite for PyTorch dataloaders."""
+"""A benchmark suite for PyTorch dataloaders.
+
+    result = bench_lib.measure(loader)
+    verdicts = bench_lib.compare(loader, settings={"num_workers": [0, 2]})
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .errors import UsageError
+
+if TYPE_CHECKING:
+    from .api import Comparisons, Result, compare, measure
+    from .model import Comparison, Estimate
+
+__all__ = ["Comparison", "Comparisons", "Estimate", "Result", "UsageError", "compare", "measure"]
+
+
+def __getattr__(name: str) -> Any:
+    # Lazily, so that the command starts fast and `bench_lib.loading` brings in nothing else.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = ".model" if name in ("Comparison", "Estimate") else ".api"
+    return getattr(import_module(home, __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -29,6 +29,15 @@ class Case:
         return ":" not in self.target
 
     @property
+    def location(self) -> str:
+        """The file or module that holds the user's function."""
+        return self.target.rpartition(":")[0]
+
+    @property
+    def file(self) -> str | None:
+        return self.location if self.location.endswith(".py") or "/" in self.location else None
+
+    @property
     def label(self) -> str:
         """Such as `mock-gpt/torch[num_workers=2]`. It names a series, and is a valid target."""
         pairs = ",".join(f"{key}={format_value(v)}" for key, v in sorted(self.settings.items()))
@@ -75,6 +84,14 @@ class Trial:
     cpu_s_per_1000_samples: float | None = None
     peak_memory_bytes: int | None = None
     peak_shared_bytes: int | None = None
+
+    @property
+    def seconds_per_sample(self) -> float:
+        return self.seconds / self.samples
+
+    @property
+    def relative_cost(self) -> float | None:
+        return self.seconds_per_sample / self.reference_s if self.reference_s else None
 
 
 @dataclass(frozen=True)

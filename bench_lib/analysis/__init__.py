@@ -1,0 +1,1 @@
+"""Arranges trials, and draws figures and verdicts from them."""

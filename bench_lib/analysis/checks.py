@@ -1,0 +1,74 @@
+"""What a gate watches beside throughput: first batch, whole epoch and peak memory."""
+
+import random
+import time
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Literal
+
+from ..model import Check, Trial
+from ..trials.handle import Subject
+from .intervals import difference_estimate
+from .trial_run import run_trial
+
+_FEWEST_PAIRS, _MOST_PAIRS = 4, 8
+_BUDGET_S = 10.0
+_STEADY_S = 0.3
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A rise counts once it is beyond both the share and the floor."""
+
+    metric: Literal["first_batch_s", "epoch_s", "peak_memory_bytes"]
+    share: float
+    floor: float
+
+
+# These are timed one side after the other, where identical code differs by 15%.
+LIMITS = (
+    Limit("first_batch_s", share=0.25, floor=0.05),
+    Limit("epoch_s", share=0.20, floor=0.1),
+    Limit("peak_memory_bytes", share=0.05, floor=20e6),
+)
+
+
+def run_checks(base: Subject, head: Subject, alpha: float) -> tuple[Check, ...]:
+    """Run the sides alone, in random order, so that neither shares memory or cores."""
+    budget_s = head.options.budget or _BUDGET_S
+    walk_s, deadline = max(budget_s, _BUDGET_S), time.monotonic() + budget_s
+    order = random.Random()
+    before: list[Trial] = []
+    after: list[Trial] = []
+    while len(after) < _FEWEST_PAIRS or (len(after) < _MOST_PAIRS and time.monotonic() < deadline):
+        for subject, trials in order.sample([(base, before), (head, after)], 2):
+            trials.append(run_trial(subject, _STEADY_S, walk_s).trial)
+        if not any(t.epoch_s and not t.epoch_projected for t in (before[-1], after[-1])):
+            walk_s = 0  # Neither epoch ends in time, so stop waiting for it.
+    return tuple(judge_check(limit, before, after, alpha) for limit in LIMITS)
+
+
+def judge_check(limit: Limit, before: list[Trial], after: list[Trial], alpha: float) -> Check:
+    base, head = ([getattr(trial, limit.metric) for trial in side] for side in (before, after))
+    if None in base or None in head:
+        note = "the epoch is endless or outlasts --budget, and the loader has no length"
+        return Check(limit.metric, None, None, None, None, "unmeasured", note)
+    change = difference_estimate([new - old for old, new in zip(base, head, strict=True)], alpha)
+    allowed = max(limit.share * fmean(base), limit.floor)
+    verdict: Literal["better", "worse", "same", "inconclusive"]
+    if change.low > allowed:
+        verdict = "worse"
+    elif change.high < -allowed:
+        verdict = "better"
+    else:
+        verdict = "same" if change.high <= allowed else "inconclusive"
+    projected = limit.metric == "epoch_s" and any(t.epoch_projected for t in before + after)
+    return Check(
+        limit.metric,
+        fmean(base),
+        fmean(head),
+        change,
+        allowed,
+        verdict,
+        note="projected: the epoch outlasts --budget" if projected else None,
+    )

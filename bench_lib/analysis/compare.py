@@ -1,0 +1,146 @@
+"""`compare`: cases against a baseline, over as many process sets as the verdicts need."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from .. import catalogue
+from ..errors import UnsupportedError, UsageError
+from ..model import Comparison
+from ..timing.readings import Opening
+from ..trials.handle import Subject
+from ..trials.options import THRESHOLD
+from . import conditions, intervals
+from .process_set import CannotInterleaveError, Contender, run_interleaved, run_one_by_one
+
+_FEWEST_SETS = 3
+_COARSE_TURN_S = 0.25
+_OVERRUN = 1.5
+"""Slow loaders overrun their sets. Past this multiple of the budget, no more are started."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    sets: int
+    seconds: float
+    """The default measuring time for each comparison."""
+
+
+ALONE = Plan(sets=6, seconds=13.0)
+WITH_WORKERS = Plan(sets=10, seconds=30.0)
+"""Processes that share cores settle into a pace of their own, so it takes more sets."""
+
+
+def compare_subjects(
+    subjects: Sequence[Subject],
+    threshold: float = THRESHOLD,
+    alpha: float = intervals.ALPHA,
+    progress: Callable[[float], object] = lambda _: None,
+) -> list[Comparison]:
+    """The first subject is the baseline. `progress` gets the share that is done."""
+    if len(subjects) < 2:
+        raise UsageError("a comparison needs two cases or more: add a target, or --set KEY=V1,V2")
+    if not 0 <= threshold < 1:
+        raise UsageError(f"threshold is a share, such as 0.02 for 2%, not {threshold}")
+    contenders = [Contender(subject) for subject in subjects]
+    baseline, *others = contenders
+    alpha /= len(others)  # Bonferroni: all the intervals hold at once.
+    budget, order, warnings = baseline.subject.options.budget, random.Random(), []
+    run_set, look_alpha = run_interleaved, alpha
+
+    def set_seconds(openings: list[Opening]) -> float:
+        plan = _plan_for(openings)
+        return (budget or plan.seconds) * len(others) / plan.sets
+
+    def judged() -> list[Comparison]:
+        return [_judge(other, baseline, threshold, look_alpha, warnings) for other in others]
+
+    while not baseline.error and len(live := [c for c in contenders if not c.error]) > 1:
+        sets_before = len(baseline.work)
+        for contender in live:
+            contender.subject.before_set()
+        try:
+            run_set(live, set_seconds, order)
+        except CannotInterleaveError as reason:
+            warnings.append(
+                f"The sides ran one after the other, not interleaved, because {reason}. "
+                "Noise cancels less well; a larger --budget makes up for it."
+            )
+            run_set = run_one_by_one
+        if (sets := len(baseline.work)) == sets_before:
+            continue
+        openings = [contender.opening for contender in live if contender.opening]
+        planned = _plan_for(openings).sets
+        looks = intervals.alpha_by_look(planned, alpha)
+        progress(sets / planned)
+        spent_s = sum(contender.total.seconds for contender in live)
+        overran = sets >= _FEWEST_SETS and spent_s > _OVERRUN * planned * set_seconds(openings)
+        if sets >= planned or overran:
+            look_alpha = looks[planned]
+            break
+        if sets in looks:
+            look_alpha = looks[sets]
+            if all(comparison.verdict != "inconclusive" for comparison in judged()):
+                break
+    return judged()
+
+
+def _plan_for(openings: list[Opening]) -> Plan:
+    return WITH_WORKERS if any(opening.pipeline.workers for opening in openings) else ALONE
+
+
+def _judge(
+    side: Contender, baseline: Contender, threshold: float, alpha: float, warnings: list[str]
+) -> Comparison:
+    case = side.subject.case
+    comparison = Comparison(
+        case=case.target,
+        label=case.label,
+        settings=catalogue.all_settings(case),
+        baseline=baseline.subject.case.label,
+        status="ok",
+        threshold=threshold,
+        in_process=side.subject.in_process,
+    )
+    if error := side.error or baseline.error:
+        return replace(
+            comparison,
+            status="unsupported" if isinstance(error, UnsupportedError) else "failed",
+            reason=str(error) if side.error else f"the baseline: {error}",
+            detail=getattr(error, "detail", None) or None,
+        )
+    ratio = intervals.ratio_estimate(side.work, baseline.work, alpha)
+    turn_s = max(c.total.seconds / c.turns for c in (side, baseline))
+    return replace(
+        comparison,
+        ratio=ratio,
+        verdict=intervals.verdict_of(ratio, threshold),
+        detectable=intervals.detectable_change(side.work, baseline.work, alpha, threshold),
+        samples_per_s=intervals.pooled_rate(side.work),
+        baseline_samples_per_s=intervals.pooled_rate(baseline.work),
+        whole_epochs=side.total.whole_epochs,
+        turn_s=turn_s,
+        set_ratios=tuple(
+            intervals.pooled_rate([ours]) / intervals.pooled_rate([theirs])
+            for ours, theirs in zip(side.work, baseline.work, strict=True)
+        ),
+        warnings=(*(warnings or _coarse_turns(turn_s)), *_epoch_warnings(side, baseline)),
+    )
+
+
+def _coarse_turns(turn_s: float) -> list[str]:
+    if turn_s < _COARSE_TURN_S:
+        return []
+    return [
+        f"Slow batches or a deep queue made the turns coarse, {turn_s:.2g} s each. "
+        "Noise cancels less well; a larger --budget makes up for it."
+    ]
+
+
+def _epoch_warnings(side: Contender, baseline: Contender) -> list[str]:
+    if side.total.whole_epochs != baseline.total.whole_epochs:
+        return [
+            "One side's epochs are too short to have a steady state, so only its rate includes "
+            "starting and ending them. Give both sides longer epochs for a fair ratio."
+        ]
+    return [conditions.WHOLE_EPOCHS] if side.total.whole_epochs else []

@@ -1,0 +1,133 @@
+"""One process set: a fresh trial of each side, their slices interleaved in random order."""
+
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+
+from ..errors import LoaderError, UnsupportedError
+from ..timing.environment import available_memory_bytes
+from ..timing.readings import Opening, Slice
+from ..trials.handle import Subject, TrialHandle
+from .intervals import Work
+from .turns import LONGEST_SLICE_S, rest, turn_seconds, work_of
+
+_FEWEST_ROUNDS = 2
+_MEMORY_MARGIN = 1.5
+_LONGEST_FORCED_EPOCH_S = 2.0
+
+
+@dataclass(eq=False)
+class Contender:
+    """One side of a comparison, and what it has shown so far."""
+
+    subject: Subject
+    work: list[Work] = field(default_factory=list)
+    """One item for each process set."""
+    total: Slice = field(default_factory=Slice)
+    turns: int = 0
+    opening: Opening | None = None
+    error: LoaderError | UnsupportedError | None = None
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """A side that fails drops out, and the others go on."""
+        try:
+            yield
+        except (LoaderError, UnsupportedError) as error:
+            self.error = error
+
+
+class CannotInterleaveError(Exception):
+    """The sides cannot be alive at the same time. The message says why."""
+
+
+Span = Callable[[list[Opening]], float]
+"""How long a set lasts, which may depend on what its loaders turn out to be."""
+
+
+def run_interleaved(contenders: list[Contender], span: Span, order: random.Random) -> None:
+    with ExitStack() as stack:
+        live: dict[Contender, tuple[TrialHandle, Opening]] = {}
+        for contender in order.sample(contenders, len(contenders)):
+            _check_room_beside([trial for trial, _ in live.values()])
+            with contender.guarded():
+                live[contender] = trial, opening = _open(contender, stack)
+                _settle(contender, trial, opening)
+        if len(live) < 2 or contenders[0] not in live:
+            return
+        openings = [opening for _, opening in live.values()]
+        seconds, whole_epochs = span(openings), _time_whole_epochs(openings)
+        turn_s = max(turn_seconds(opening, seconds / len(live)) for opening in openings)
+        timed = dict.fromkeys(live, Slice())
+        deadline, rounds, core = time.monotonic() + seconds, 0, None
+        while rounds < _FEWEST_ROUNDS or time.monotonic() < deadline:
+            rounds += 1
+            for contender in order.sample(list(live), len(live)):
+                trial, opening = live[contender]
+                with contender.guarded():
+                    timed[contender] += trial.order(
+                        "slice", Slice, seconds=turn_s, whole_epochs=whole_epochs, core=core
+                    )
+                    core = trial.tree.core
+                    _settle(contender, trial, opening)
+                if contender.error:
+                    return  # Its processes may be spinning beside the others: start afresh.
+    for contender, total in timed.items():
+        _book(contender, total, rounds)
+
+
+def run_one_by_one(contenders: list[Contender], span: Span, order: random.Random) -> None:
+    """The coarsest turns: only one side is alive at a time."""
+    timed: dict[Contender, Slice] = {}
+    for contender in order.sample(contenders, len(contenders)):
+        with contender.guarded(), ExitStack() as stack:
+            trial, _ = _open(contender, stack)
+            openings = [other.opening for other in contenders if other.opening]
+            seconds, whole_epochs = span(openings) / len(contenders), _time_whole_epochs(openings)
+            total, slice_s = Slice(), min(seconds, LONGEST_SLICE_S)
+            deadline = time.monotonic() + seconds
+            while not total.seconds or time.monotonic() + slice_s / 2 < deadline:
+                total += trial.order("slice", Slice, seconds=slice_s, whole_epochs=whole_epochs)
+            timed[contender] = total
+    if contenders[0] in timed:
+        for contender, total in timed.items():
+            _book(contender, total, turns=1)
+
+
+def _open(contender: Contender, stack: ExitStack) -> tuple[TrialHandle, Opening]:
+    with ExitStack() as attempt:  # A trial that fails to open is ended at once.
+        trial = attempt.enter_context(contender.subject.start())
+        contender.opening = contender.subject.open(trial, walk_s=0)
+        stack.push(attempt.pop_all())
+    return trial, contender.opening
+
+
+def _settle(contender: Contender, trial: TrialHandle, opening: Opening) -> None:
+    if opening.pipeline.bottomless or not rest(trial, opening):
+        raise CannotInterleaveError(f"{contender.subject.case.label} keeps working while paused")
+
+
+def _check_room_beside(trials: list[TrialHandle]) -> None:
+    if trials:
+        trials[-1].tree.sample_memory()
+        largest = max(trial.tree.peak_memory_bytes for trial in trials)
+        if _MEMORY_MARGIN * largest > available_memory_bytes():
+            raise CannotInterleaveError("the loaders do not fit in memory together")
+
+
+def _time_whole_epochs(openings: list[Opening]) -> bool:
+    """If one side has no steady state, all are timed by the epoch, unless that takes too long."""
+    return any(opening.whole_epochs for opening in openings) and all(
+        opening.whole_epochs
+        or (opening.epoch_batches or float("inf")) * opening.pace_s < _LONGEST_FORCED_EPOCH_S
+        for opening in openings
+    )
+
+
+def _book(contender: Contender, timed: Slice, turns: int) -> None:
+    with contender.guarded():
+        contender.work.append(work_of(timed))
+        contender.total += timed
+        contender.turns += turns

@@ -1,0 +1,89 @@
+"""One trial from start to end, alone on the machine."""
+
+import time
+from dataclasses import dataclass
+
+from ..model import Trial
+from ..timing.readings import Closing, Opening, Reference, Slice
+from ..timing.resources import Usage
+from ..trials.handle import Subject, TrialHandle
+from .turns import LONGEST_SLICE_S, rest, turn_seconds, work_of
+
+_REFERENCE_S = 0.006
+
+
+@dataclass(frozen=True)
+class TrialRun:
+    trial: Trial
+    opening: Opening
+    steady: Slice
+    closing: Closing
+    usage: Usage
+    """What was used while the slices ran."""
+
+
+def run_trial(subject: Subject, seconds: float, walk_s: float) -> TrialRun:
+    """Spend about `seconds` on it, of which up to `walk_s` go on walking the first epoch."""
+    with subject.start() as handle:
+        handle.watch_memory = True
+        opening = subject.open(handle, walk_s)
+        handle.watch_memory = False
+        handle.tree.sample_memory()
+        steady_s = max(seconds / 2, seconds - opening.warm_up_s)
+        before = handle.tree.usage()
+        steady, reference = _take_slices(handle, opening, steady_s, subject.options.step_time)
+        usage = handle.tree.usage().since(before)
+        handle.tree.sample_memory()
+        closing = handle.order("close", Closing)
+    samples, timed_s = work_of(steady)
+    epoch_s = opening.epoch_s
+    if epoch_s is None or subject.options.step_time:
+        epoch_s = _projected_epoch_s(opening, steady, closing)
+    trial = Trial(
+        samples=samples,
+        seconds=timed_s,
+        build_s=opening.build_s,
+        first_batch_s=opening.first_batch_s,
+        shutdown_s=closing.shutdown_s,
+        turnover_s=closing.turnover_s,
+        epoch_s=epoch_s,
+        epoch_samples=opening.epoch_samples,
+        epoch_projected=epoch_s != opening.epoch_s,
+        step_s=steady.step_s or None,
+        reference_s=reference.seconds / reference.passes if reference.passes else None,
+        cpu_s_per_1000_samples=1000 * max(usage.cpu_s - reference.cpu_s, 0) / steady.delivered,
+        peak_memory_bytes=handle.tree.peak_memory_bytes,
+        peak_shared_bytes=handle.tree.peak_shared_bytes,
+    )
+    return TrialRun(trial, opening, steady, closing, usage)
+
+
+def _take_slices(
+    handle: TrialHandle, opening: Opening, seconds: float, step_s: float | None
+) -> tuple[Slice, Reference]:
+    """Alternate slices with the reference loop, where the loader can be paused for it."""
+    pausable = not (step_s or opening.pipeline.bottomless)
+    if step_s:
+        turn_s = seconds  # Each slice starts with an empty queue, as training does only once.
+    else:
+        turn_s = turn_seconds(opening, seconds) if pausable else min(seconds, LONGEST_SLICE_S)
+    steady, reference = Slice(), Reference()
+    deadline = time.monotonic() + seconds
+    while not steady.seconds or time.monotonic() + turn_s / 2 < deadline:
+        steady += handle.order("slice", Slice, seconds=turn_s, step_s=step_s)
+        pausable = pausable and rest(handle, opening)
+        if pausable:
+            reference += handle.order("reference", Reference, seconds=_REFERENCE_S)
+        handle.tree.sample_memory_if_due()
+    return steady, reference
+
+
+def _projected_epoch_s(opening: Opening, steady: Slice, closing: Closing) -> float | None:
+    if opening.epoch_samples is None:
+        return None
+    delivery_s = opening.epoch_samples * steady.seconds / steady.samples
+    if steady.whole_epochs:
+        return delivery_s
+    # Stopping workers mid-epoch is the nearest thing to an epoch's end that was seen.
+    edges_s = closing.turnover_s or opening.first_batch_s - opening.build_s + closing.shutdown_s
+    return delivery_s + edges_s

@@ -1,0 +1,43 @@
+"""The `dlbench` command: parse, call, print.
+
+Each command imports what it needs when it is called, so that `--help` and `list` start at once.
+"""
+
+import signal
+import sys
+
+import typer
+
+from ..errors import UsageError
+from .compare import compare, gate
+from .flags import INTERRUPTED, WRONG_USAGE
+from .listing import list_cases
+from .report import report
+from .run import run
+
+app = typer.Typer(
+    help="Benchmarks for PyTorch dataloaders that hold on a noisy machine.",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("list")(list_cases)
+for command in (run, compare, gate, report):
+    app.command()(command)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        exit_code = app(sys.argv[1:] or ["--help"], prog_name="dlbench", standalone_mode=False)
+    except (KeyboardInterrupt, typer.Abort):
+        exit_code = INTERRUPTED
+    except Exception as error:
+        # The parser's errors are known by this method: typer has moved their classes about.
+        if not (isinstance(error, UsageError) or hasattr(error, "format_message")):
+            raise
+        message = getattr(error, "format_message", error.__str__)()
+        typer.echo(f"dlbench: {' '.join(message.split())}", err=True)
+        exit_code = WRONG_USAGE
+    sys.exit(exit_code)

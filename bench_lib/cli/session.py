@@ -1,0 +1,111 @@
+"""What the measuring commands share: progress, saving as they go, printing and the exit code."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column
+
+from ..errors import UsageError
+from ..model import Comparison, Result
+from ..report import terminal
+from ..report.markdown import comparisons_markdown
+from ..store.recorder import Recorder
+from .flags import INTERRUPTED, LOADER_FAILED, REGRESSION
+
+
+class Session:
+    def __init__(self, recorder: Recorder, progress: Progress) -> None:
+        self._recorder, self._progress = recorder, progress
+        self._task = progress.add_task("starting", total=1)
+        self.results: list[Result] = []
+        self.comparisons: list[Comparison] = []
+
+    def progress_of(self, label: str, place: int = 0, count: int = 1) -> Callable[[float], None]:
+        """Announce part `place` of `count`. Returns the function that reports how far it is."""
+
+        def show(done: float) -> None:
+            # Drawn only between trials: a refreshing thread would compete with the loader.
+            completed = (place + done) / count
+            self._progress.update(self._task, description=label, completed=completed, refresh=True)
+
+        show(0)
+        if not self._progress.console.is_terminal:
+            typer.echo(f"[{place + 1}/{count}] {label}", err=True)
+        return show
+
+    def add(self, entry: Result | Comparison) -> None:
+        if isinstance(entry, Result):
+            self.results.append(entry)
+        else:
+            self.comparisons.append(entry)
+        self._recorder.add(entry)
+        if entry.status == "failed":
+            text = f"{entry.label} failed: {entry.reason}\n{entry.detail or ''}"
+            self._progress.console.out(text, highlight=False)
+
+
+@contextmanager
+def session(
+    command: Literal["run", "compare", "gate"],
+    results: Path | None,
+    as_json: bool,
+    markdown: Path | None = None,
+) -> Iterator[Session]:
+    """However the block ends, what was finished is saved and shown."""
+    if markdown and (markdown.is_dir() or not markdown.parent.is_dir()):
+        raise UsageError(f"cannot write the Markdown summary to {markdown}")
+    recorder, progress = Recorder(command, results), _progress_bar()
+    current, exit_code = Session(recorder, progress), 0
+    try:
+        with progress:
+            yield current
+    except KeyboardInterrupt:
+        typer.echo("Interrupted; the finished cases are kept.", err=True)
+        exit_code = INTERRUPTED
+    finally:
+        entries = [*current.results, *current.comparisons]
+        if entries or exit_code:
+            _print(current, recorder, as_json)
+        if markdown and current.comparisons:
+            markdown.write_text(comparisons_markdown(recorder.record.comparisons), encoding="utf-8")
+    if exit_code:
+        raise typer.Exit(exit_code)
+    if any(entry.status == "failed" for entry in entries):
+        raise typer.Exit(LOADER_FAILED)
+    regressed = command == "gate" and any(c.regressed for c in current.comparisons)
+    if regressed or any(entry.status == "invalid" for entry in entries):
+        raise typer.Exit(REGRESSION)
+
+
+def _progress_bar() -> Progress:
+    console = Console(stderr=True)
+    label = Column(no_wrap=True, overflow="ellipsis", ratio=1)
+    return Progress(
+        BarColumn(20),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False, table_column=label),
+        console=console,
+        auto_refresh=False,
+        transient=True,
+        expand=True,
+        disable=not console.is_terminal,
+    )
+
+
+def _print(finished: Session, recorder: Recorder, as_json: bool) -> None:
+    if as_json:
+        typer.echo(json.dumps(recorder.document(), indent=2, allow_nan=False))
+    else:
+        console = Console()
+        if not console.is_terminal:
+            console.width = terminal.WIDE
+        console.print(terminal.results_view(finished.results, console.width))
+        console.print(terminal.comparisons_view(finished.comparisons))
+    if recorder.path and recorder.path.exists():
+        typer.echo(f"\nSaved {recorder.path}", err=True)

@@ -1,0 +1,1 @@
+"""dlbench under other runners: `asv_suite.loader_suite` for asv, `pytest_plugin` for pytest."""

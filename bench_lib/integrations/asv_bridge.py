@@ -1,0 +1,45 @@
+"""The door through which asv's benchmarks reach the dlbench of any commit.
+
+Benchmarks come from the working tree and this module from the commit being measured, so only
+plain dictionaries pass, and `measure_cases` must keep its signature.
+"""
+
+from typing import Any
+
+from .. import catalogue
+from ..analysis.run import measure_subject
+from ..errors import UsageError
+from ..model import Case
+from ..trials.launcher import Launcher
+from ..trials.options import SUITE_BUDGET_S, TARGET_BUDGET_S, Options
+from ..trials.subjects import in_fresh_processes
+
+
+def measure_cases(cases: list[dict[str, Any]], options: dict[str, Any]) -> list[dict[str, Any]]:
+    """Each case has `target`, `settings` and `revision`.
+
+    Each answer has `status` and `reason`, and if `ok`, each figure's value in every trial.
+    """
+    with Launcher() as launcher:
+        return [_answer(case, options, launcher) for case in cases]
+
+
+def _answer(asked: dict[str, Any], options: dict[str, Any], launcher: Launcher) -> dict[str, Any]:
+    case = Case(asked["target"], asked["settings"])
+    budget = SUITE_BUDGET_S if case.built_in else TARGET_BUDGET_S
+    try:
+        if (revision := catalogue.revision(case)) != asked["revision"]:
+            raise UsageError(f"it is at revision {revision}, not {asked['revision']}")
+        subject = in_fresh_processes(case, Options(**({"budget": budget} | options)), launcher)
+        result = measure_subject(subject)
+    except UsageError as error:
+        return {"status": "unsupported", "reason": f"this commit cannot run the case: {error}"}
+    trials = result.trials
+    return {
+        "status": result.status,
+        "reason": "\n".join(filter(None, [result.reason, result.detail])),
+        "seconds_per_sample": [trial.seconds_per_sample for trial in trials],
+        "first_batch": [trial.first_batch_s for trial in trials],
+        "peak_memory": [trial.peak_memory_bytes for trial in trials],
+        "relative_cost": [t.relative_cost for t in trials if result.relative_cost and t.reference_s],
+    }

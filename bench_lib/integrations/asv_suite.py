@@ -1,0 +1,126 @@
+"""Builds asv benchmark classes from cases.
+
+asv starts a process for every figure of every case, so this module imports next to nothing,
+and one of those processes measures the whole class for the others.
+"""
+
+import hashlib
+import importlib
+import json
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from .. import catalogue
+from ..model import METHOD_REVISION, Case
+from ..selection import as_sweep, distinct, select_cases
+from ..settings import Value
+from ..trials.options import Options
+
+__all__ = ["loader_suite"]
+
+_TIMEOUT_S = 3600
+"""For a whole class. A hung loader is caught long before, by its trial's own timeout."""
+_UNITS = {
+    "seconds_per_sample": "seconds",  # Not samples/s: to asv, higher is always worse.
+    "first_batch": "seconds",
+    "peak_memory": "bytes",
+    "relative_cost": "reference passes",
+}
+
+
+def loader_suite(
+    name: str,
+    *targets: str,
+    settings: Mapping[str, Value | Sequence[Value]] | None = None,
+    revision: int = 1,
+    budget: float | None = None,
+    sample_field: str | None = None,
+    samples_per_batch: int | None = None,
+) -> type:
+    """An asv benchmark class for your loaders. Assign it to `name` in a benchmark module.
+
+    A target is `package.module:function`, which asv installs from each commit. A list in
+    `settings` is a sweep. Raise `revision` when the work changes on purpose, so that the history
+    starts a new series.
+    """
+    given = {"budget": budget, "sample_field": sample_field, "samples_per_batch": samples_per_batch}
+    options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    Options(**options)
+    cases = distinct(select_cases(targets, as_sweep(settings)))
+    return _benchmark_class(name, cases, f"{revision}.{METHOD_REVISION}", options)
+
+
+def built_in_classes(suite: str) -> dict[str, type]:
+    """A class for each workload of the suite, by name: `mock-gpt` gives `MockGpt`."""
+    groups: dict[str, list[Case]] = {}
+    for case in select_cases([], {}, suite):
+        groups.setdefault(case.target.split("/")[0].title().replace("-", ""), []).append(case)
+    return {
+        name: _benchmark_class(name, cases, catalogue.revision(cases[0]), {})
+        for name, cases in groups.items()
+    }
+
+
+def _benchmark_class(name: str, cases: list[Case], version: str, options: dict[str, Any]) -> type:
+    def setup_cache(_: object) -> str:
+        # asv calls this once a commit for all these classes, since it tells them apart by
+        # source line. So it only offers its folder, and `setup` measures on first need.
+        return str(Path.cwd())
+
+    def setup(self: Any, folder: str, label: str) -> None:
+        self.answer = _answers(Path(folder), cases, options)[label]
+        if self.answer["status"] == "unsupported":
+            raise NotImplementedError(f"unsupported: {self.answer['reason']}")
+        if self.answer["status"] != "ok":
+            raise RuntimeError(f"{self.answer['status']}: {self.answer['reason']}")
+
+    members = {
+        "params": [[case.label for case in cases]],
+        "param_names": ["case"],
+        "version": version,
+        "timeout": _TIMEOUT_S,
+        "setup_cache": setup_cache,
+        "setup": setup,
+    }
+    return type(name, (), members | {f"track_{figure}": _tracker(figure) for figure in _UNITS})
+
+
+def _tracker(figure: str) -> Callable[[Any, str, str], Any]:
+    def track(self: Any, folder: str, label: str) -> Any:
+        values = self.answer.get(figure)
+        if not values:
+            return float("nan")
+        if _UNITS[figure] == "seconds":
+            return {"samples": values, "number": 1}  # asv then gives intervals, as for timings.
+        return statistics.median(values)
+
+    track.__name__ = f"track_{figure}"
+    track.unit = _UNITS[figure]  # type: ignore[attr-defined]
+    return track
+
+
+def _answers(folder: Path, cases: list[Case], options: dict[str, Any]) -> dict[str, Any]:
+    asked = [
+        {"target": case.target, "settings": case.settings, "revision": catalogue.revision(case)}
+        for case in cases
+    ]
+    kept = folder / f"{hashlib.sha256(json.dumps([asked, options]).encode()).hexdigest()}.json"
+    if not kept.exists():
+        kept.write_text(json.dumps(_measure(asked, options)))
+    return dict(zip((case.label for case in cases), json.loads(kept.read_text()), strict=True))
+
+
+def _measure(asked: list[dict[str, Any]], options: dict[str, Any]) -> list[dict[str, Any]]:
+    # By its absolute name: the installed package, which in dlbench's own history is another
+    # commit than this file.
+    bridge = "bench_lib.integrations.asv_bridge"
+    try:
+        measure_cases = importlib.import_module(bridge).measure_cases
+    except ModuleNotFoundError as error:
+        if not bridge.startswith(str(error.name)):
+            raise
+        return [{"status": "unsupported", "reason": "this commit has no asv bridge"}] * len(asked)
+    answers: list[dict[str, Any]] = measure_cases(asked, options)
+    return answers

@@ -1,0 +1,104 @@
+"""Each figure of a result or comparison as text, for every format that shows tables."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..model import Check, Comparison, Estimate, Result
+from .units import duration, rate, size
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    text: Callable[[Result], str | None]
+    """None where the result does not have it."""
+    rank: int
+    """Figures of a higher rank are the first to go when a table is too wide."""
+
+
+def _value(field: str, unit: Callable[[float], str]) -> Callable[[Result], str | None]:
+    def text(result: Result) -> str | None:
+        figure = getattr(result, field)
+        return None if figure is None else unit(getattr(figure, "value", figure))
+
+    return text
+
+
+def _wait(quantile: str) -> Callable[[Result], str | None]:
+    return lambda result: result.wait_s and duration(getattr(result.wait_s, quantile))
+
+
+def _interval(result: Result) -> str | None:
+    speed = result.samples_per_s
+    return speed and f"{rate(speed.low)} to {rate(speed.high)}"
+
+
+def _epoch_rate(result: Result) -> str | None:
+    speed = result.epoch_samples_per_s
+    return speed and f"{'~' if result.epoch_projected else ''}{rate(speed.value)}"
+
+
+FIGURES = (
+    Figure("samples/s", _value("samples_per_s", rate), 0),
+    Figure("95% interval", _interval, 0),
+    Figure("accelerator busy", _value("accelerator_utilisation", "{:.1%}".format), 0),
+    Figure("transfer GB/s", _value("transfer_gb_per_s", rate), 1),
+    Figure("pinned copy GB/s", _value("pinned_copy_gb_per_s", rate), 1),
+    Figure("tokens/s", _value("tokens_per_s", rate), 2),
+    Figure("unpadded tokens/s", _value("unpadded_tokens_per_s", rate), 7),
+    Figure("MB/s", _value("mb_per_s", rate), 5),
+    Figure("wait p50", _wait("p50"), 8),
+    Figure("wait p99", _wait("p99"), 4),
+    Figure("wait max", _wait("max"), 9),
+    Figure("first batch", _value("first_batch_s", duration), 2),
+    Figure("epoch turn-over", _value("turnover_s", duration), 10),
+    Figure("shutdown", _value("shutdown_s", duration), 11),
+    Figure("epoch samples/s", _epoch_rate, 6),
+    Figure("CPU per 1,000", _value("cpu_s_per_1000_samples", duration), 5),
+    Figure("peak memory", _value("peak_memory_bytes", size), 3),
+)
+
+CHECK_TITLES = {
+    "first_batch_s": "first batch",
+    "epoch_s": "whole epoch",
+    "peak_memory_bytes": "peak memory",
+}
+
+
+def ratio_text(ratio: Estimate) -> str:
+    digits = 3 if ratio.high - ratio.low < 0.1 else 2 if ratio.value < 10 else 1
+    return f"{ratio.value:.{digits}f} ({ratio.low:.{digits}f} to {ratio.high:.{digits}f})"
+
+
+def comparison_rows(comparison: Comparison) -> list[tuple[str, str, str, str, str]]:
+    """What was measured, on the baseline and on the case, the change, and the verdict."""
+    ratio, ours, theirs = (
+        comparison.ratio,
+        comparison.samples_per_s,
+        comparison.baseline_samples_per_s,
+    )
+    if ratio is None or ours is None or theirs is None:
+        return [("samples/s", "", "", "", comparison.status)]
+    throughput = rate(theirs), rate(ours), f"x {ratio_text(ratio)}", str(comparison.verdict)
+    return [("samples/s", *throughput), *map(_check_row, comparison.checks)]
+
+
+def comparison_notes(comparison: Comparison) -> list[str]:
+    notes = [f"{comparison.status}: {comparison.reason}"] if comparison.reason else []
+    if comparison.verdict == "inconclusive" and comparison.detectable is not None:
+        notes.append(
+            f"Inconclusive: a difference of {comparison.detectable:.1%} or more would usually "
+            "have shown. Raise --budget to see smaller ones."
+        )
+    notes += [f"{CHECK_TITLES[c.metric].capitalize()}: {c.note}." for c in comparison.checks if c.note]
+    return [*notes, *comparison.warnings]
+
+
+def _check_row(check: Check) -> tuple[str, str, str, str, str]:
+    title = CHECK_TITLES[check.metric]
+    if check.change is None or check.base is None or check.head is None or check.allowed is None:
+        return title, "", "", "", check.verdict
+    unit = size if check.metric == "peak_memory_bytes" else duration
+    change = f"{'+' if check.change.value >= 0 else '-'}{unit(abs(check.change.value))}"
+    allowed = f"{change} (limit +{unit(check.allowed)})"
+    return title, unit(check.base), unit(check.head), allowed, check.verdict

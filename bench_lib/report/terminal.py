@@ -1,0 +1,134 @@
+"""Results and comparisons as tables for a terminal."""
+
+import io
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from ..model import Comparison, Result
+from .figures import FIGURES, Figure, comparison_notes, comparison_rows
+
+WIDE = 120
+"""The width used where there is no terminal to ask."""
+_MOST_CASES_SIDE_BY_SIDE = 4
+_CASE_WIDTH = 30
+_STYLES = {"faster": "blue", "better": "blue", "slower": "red", "worse": "red", "failed": "red"}
+
+
+def results_view(results: Sequence[Result], width: int = WIDE) -> RenderableType:
+    """A few results stand side by side with every figure; more get a row each."""
+    measured = [result for result in results if result.status == "ok"]
+    figures = [f for f in FIGURES if any(f.text(result) for result in measured)]
+    parts: list[RenderableType] = []
+    if len(measured) > _MOST_CASES_SIDE_BY_SIDE:
+        figures = _that_fit(figures, measured, width)
+        parts.append(_row_each(results, figures))
+    elif measured:
+        parts.append(_column_each(measured, figures))
+    shown = [figure.text(result) or "" for figure in figures for result in measured]
+    keys = {
+        "* more workers than usable cores": any(result.above_cores for result in measured),
+        "~ projected: the epoch outlasts --budget": any(text.startswith("~") for text in shown),
+        "Measured in this process, so its memory and state count too.": any(
+            result.in_process for result in measured
+        ),
+    }
+    parts += [Text(key, "dim") for key, applies in keys.items() if applies]
+    notes = [(r.label, f"{r.status}: {r.reason}") for r in results if r.reason]
+    notes += [(result.label, warning) for result in results for warning in result.warnings]
+    return Group(*parts, *_notes(notes))
+
+
+def comparisons_view(comparisons: Sequence[Comparison]) -> RenderableType:
+    if not comparisons:
+        return Group()
+    table = _table("case", "", "baseline", "this case", "change (95% interval)", "verdict")
+    for comparison in comparisons:
+        name = comparison.label.replace("[", " [", 1)
+        for *cells, verdict in comparison_rows(comparison):
+            table.add_row(Text(name), *cells, Text(verdict, _STYLES.get(verdict, "")))
+            name = ""
+    first = comparisons[0]
+    where = ", measured in this process" if first.in_process else ""
+    heading = Text(f"Baseline: {first.baseline}; threshold {100 * first.threshold:g}%{where}")
+    notes = [(c.label, note) for c in comparisons for note in comparison_notes(c)]
+    return Group(heading, table, *_notes(notes))
+
+
+def as_text(view: RenderableType) -> str:
+    return _recorded(view).export_text().rstrip()
+
+
+def as_html(view: RenderableType) -> str:
+    page = '<pre style="line-height: 1.3">{code}</pre>'
+    return _recorded(view).export_html(inline_styles=True, code_format=page)
+
+
+def _recorded(view: RenderableType) -> Console:
+    console = Console(file=io.StringIO(), record=True, width=WIDE, force_jupyter=False)
+    console.print(view)
+    return console
+
+
+def _table(first: str, *others: str | Text) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column(first, overflow="fold")
+    for title in others:
+        table.add_column(title, justify="right", overflow="fold")
+    return table
+
+
+def _column_each(results: list[Result], figures: list[Figure]) -> Table:
+    table = _table("", *(Text(f"{r.case}\n{_settings(r)}".strip()) for r in results))
+    for figure in figures:
+        table.add_row(figure.title, *(figure.text(result) or "-" for result in results))
+    return table
+
+
+def _row_each(results: Sequence[Result], figures: list[Figure]) -> Table:
+    table = _table("case", *(_stacked(figure.title) for figure in figures))
+    for column in table.columns[1:]:
+        column.no_wrap = True
+    for case, group in groupby(results, key=lambda result: result.case):
+        table.add_row(Text(case, "bold"))
+        for result in group:
+            name = Text(f"  {_settings(result) or 'defaults'}")
+            if result.status == "ok":
+                table.add_row(name, *(figure.text(result) or "-" for figure in figures))
+            else:
+                table.add_row(name, "", Text(result.status, _STYLES.get(result.status, "dim")))
+    return table
+
+
+def _that_fit(figures: list[Figure], results: list[Result], width: int) -> list[Figure]:
+    kept, left = set(), width - _CASE_WIDTH
+    for figure in sorted(figures, key=lambda figure: figure.rank):
+        cells = [*_stacked(figure.title).split("\n"), *(figure.text(r) or "" for r in results)]
+        left -= 2 + max(map(len, cells))
+        if left >= 0 or figure.rank == 0:
+            kept.add(figure)
+    return [figure for figure in figures if figure in kept]
+
+
+def _stacked(title: str) -> str:
+    return "\n".join(title.rsplit(" ", 1))
+
+
+def _settings(result: Result) -> str:
+    changed = result.label.removeprefix(result.case)[1:-1].replace(",", ", ")
+    return f"{changed} *".strip() if result.above_cores else changed
+
+
+def _notes(notes: Iterable[tuple[str, str]]) -> list[Text]:
+    """Each message once, with the cases that it concerns."""
+    labels: dict[str, list[str]] = {}
+    for label, message in notes:
+        labels.setdefault(message, []).append(label)
+    return [
+        Text.assemble(f"\n{message}\n", ("\n".join(f"  {name}" for name in names), "dim"))
+        for message, names in labels.items()
+    ]

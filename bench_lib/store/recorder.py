@@ -1,0 +1,41 @@
+"""Collects what one command measures, and saves it after every case."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from ..git import current_commit
+from ..model import SCHEMA, Comparison, Record, Result
+from ..timing.environment import describe_environment
+from . import records
+from .privacy import without_private_details
+
+
+class Recorder:
+    """`results` is the folder to save under, or None to save nothing."""
+
+    def __init__(
+        self, command: Literal["run", "compare", "gate", "pytest"], results: Path | None = None
+    ) -> None:
+        self.record = Record(
+            schema=SCHEMA,
+            command=command,
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            commit=current_commit(Path.cwd(), results),
+            environment=describe_environment(),
+        )
+        self.path = results and records.new_path(results, self.record)
+
+    def add(self, entry: Result | Comparison) -> None:
+        if isinstance(entry, Result):
+            results = (*self.record.results, without_private_details(entry))
+            self.record = replace(self.record, results=results)
+        else:
+            comparisons = (*self.record.comparisons, without_private_details(entry))
+            self.record = replace(self.record, comparisons=comparisons)
+        if self.path:
+            records.write(self.path, self.record)
+
+    def document(self) -> dict[str, Any]:
+        return records.to_document(self.record)

@@ -1,0 +1,104 @@
+"""How far a loader works ahead of its consumer, read from it or found by measurement.
+
+A paused loader fills its queue, and the batches in it then arrive for free. They have to be
+taken off before a slice is timed.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Any
+
+from .stream import Stream
+
+_LONGEST_PAUSE_S = 2.0
+_QUEUED_IF_FASTER_THAN = 0.75
+"""A batch counts as queued while the pace stays under this share of the steady one."""
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    workers: int | None = None
+    """None where the loader is no stock DataLoader."""
+    depth: int = 0
+    """How many batches it prepares during a pause."""
+    bottomless: bool = False
+    """It never stops working ahead, so it cannot be paused."""
+
+    @property
+    def round(self) -> int:
+        return self.workers or 1
+
+    @property
+    def drain(self) -> int:
+        """Batches to discard after a pause. Twice the depth, as the queue refills meanwhile."""
+        return 2 * self.depth + (self.workers or 0)
+
+    @property
+    def shortest_steady_epoch(self) -> int:
+        return self.drain + 4 * self.round
+
+
+def wrapped_loaders(loader: Any) -> Iterator[Any]:
+    """The loader, then each one inside it."""
+    for _ in range(8):
+        yield loader
+        inside = getattr(loader, "__dict__", {})
+        loader = inside.get("loader", inside.get("base_dataloader"))
+        if loader is None:
+            return
+
+
+def stock_loader(loader: Any) -> Any | None:
+    from torch.utils.data import DataLoader
+
+    # The innermost, since accelerate's wrappers only pose as a DataLoader.
+    found = [inner for inner in wrapped_loaders(loader) if isinstance(inner, DataLoader)]
+    return found[-1] if found else None
+
+
+def declared_pipeline(loader: Any) -> Pipeline:
+    stock = stock_loader(loader)
+    if stock is None:
+        return Pipeline()
+    return Pipeline(stock.num_workers, stock.num_workers * (stock.prefetch_factor or 0))
+
+
+def measured_pipeline(
+    stream: Stream,
+    declared: Pipeline,
+    waits_ns: list[int],
+    sleep: Callable[[float], None] = time.sleep,
+) -> Pipeline:
+    """Pause the loader, ever longer, and see how many batches then beat its steady pace."""
+    pace_s = max(sum(waits_ns) / len(waits_ns), 1) / 1e9
+    pause_s = max(0.01, 4 * pace_s, min(2 * max(waits_ns) / 1e9, _LONGEST_PAUSE_S))
+    while True:
+        depth = _batches_ready_after(stream, pause_s, pace_s, sleep)
+        if stream.between_epochs:  # The epoch's end cut the count short.
+            depth = max(depth, _batches_ready_after(stream, pause_s, pace_s, sleep))
+        filled = depth < pause_s / pace_s / 2 or stream.between_epochs
+        if filled or pause_s >= max(_LONGEST_PAUSE_S, 32 * pace_s):
+            break
+        pause_s *= 3
+    if depth <= declared.drain:
+        return declared
+    return replace(declared, depth=depth, bottomless=not filled)
+
+
+def _batches_ready_after(
+    stream: Stream, pause_s: float, pace_s: float, sleep: Callable[[float], None]
+) -> int:
+    if stream.between_epochs:
+        stream.begin_epoch()
+    naps = math.ceil(pause_s / 0.1)
+    for _ in range(naps):
+        sleep(pause_s / naps)
+        stream.heartbeat()
+    waits: list[int] = []
+    stream.take(seconds=pause_s, waits=waits)
+    allowance_ns = _QUEUED_IF_FASTER_THAN * pace_s * 1e9
+    lead = list(accumulate((allowance_ns - wait for wait in waits), initial=0.0))
+    return lead.index(max(lead))

@@ -1,0 +1,227 @@
+"""Holds one live loader and obeys short orders: open it, time a slice, close it."""
+
+import os
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from .batches import Contents, Counter, sample_counter
+from .pipeline import Pipeline, declared_pipeline, measured_pipeline, stock_loader, wrapped_loaders
+from .readings import Closing, Opening, Reference, Slice
+from .stream import Stream, Stretch
+from .waits import histogram_of
+
+_WARM_UP_S = 0.03
+_CHEAP_BATCH_S = 0.002
+
+
+class Stopwatch:
+    def __init__(
+        self,
+        build: Callable[[], Iterable[Any]],
+        heartbeat: Callable[[], None] = lambda: None,
+        clock: Callable[[], int] = time.perf_counter_ns,
+        sleep: Callable[[float], None] = time.sleep,
+    ) -> None:
+        self._build, self._heartbeat, self._clock, self._sleep = build, heartbeat, clock, sleep
+        self._stream: Stream
+        self._pipeline = Pipeline()
+        self._contents = Contents()
+        self._pace_s = 0.0
+        self._length: int | None = None
+        self._first_samples = self._delivered = self._turnovers = 0
+        self._end_wait_s = self._turnover_total_s = 0.0
+
+    def open(
+        self,
+        walk_s: float,
+        trust_depth: bool = False,
+        sample_field: str | None = None,
+        samples_per_batch: int | None = None,
+    ) -> Opening:
+        """Build the loader and warm it up. Walk its first epoch if that fits in `walk_s`."""
+
+        def study(loader: Any, batch: Any) -> Counter:
+            if samples_per_batch is not None:
+                return lambda _: samples_per_batch
+            batch_size = getattr(stock_loader(loader), "batch_size", None)
+            return sample_counter(batch, sample_field, batch_size)
+
+        start = self._clock()
+        self._stream = stream = Stream(self._build, study, self._heartbeat, self._clock)
+        build_s = (self._clock() - start) / 1e9
+        self._heartbeat()
+        self._pipeline = declared_pipeline(stream.loader)
+        first = stream.begin_epoch()
+        self._first_samples, self._length = first.samples, _length_of(stream.loader)
+        walked, waits = self._walk(first, walk_s)
+        epoch_s, epoch_samples = None, None
+        if stream.between_epochs:
+            epoch_s = sum(stretch.seconds for stretch in walked) + self._end_wait_s
+            epoch_samples = float(sum(stretch.samples for stretch in walked))
+        elif self._length is not None:
+            batches = sum(stretch.batches for stretch in walked)
+            epoch_samples = self._length * sum(stretch.samples for stretch in walked) / batches
+        self._pace_s = sum(waits) / len(waits) / 1e9
+        self._inspect()
+        if not (self._whole_epochs() or (trust_depth and self._pipeline.workers is not None)):
+            self._pipeline = measured_pipeline(stream, self._pipeline, waits, self._sleep)
+        return Opening(
+            build_s=build_s,
+            first_batch_s=build_s + first.seconds,
+            warm_up_s=sum(stretch.seconds for stretch in walked[1:]),
+            pipeline=self._pipeline,
+            pace_s=self._pace_s,
+            whole_epochs=self._whole_epochs(),
+            epoch_batches=stream.epoch_batches or self._length,
+            epoch_s=epoch_s,
+            epoch_samples=epoch_samples,
+        )
+
+    def slice(
+        self,
+        seconds: float,
+        step_s: float | None = None,
+        whole_epochs: bool = False,
+        core: int | None = None,
+    ) -> Slice:
+        """Time about `seconds` of the steady state, or of whole epochs where there is none."""
+        if core is not None:
+            _move_to(core)
+        step = partial(self._sleep, step_s) if step_s else None
+        timed: list[Stretch] = []
+        waits: list[int] = []
+        timed_s, delivered_before = 0.0, self._delivered
+        give_up_at = self._clock() + int(3e9 * seconds)  # Turn-over can dwarf the steady part.
+        while not waits or (timed_s < seconds and self._clock() < give_up_at):
+            whole_epochs = whole_epochs or self._whole_epochs()
+            stretch = (
+                self._time_epoch(waits, step)
+                if whole_epochs
+                else self._time_steady(seconds - timed_s, waits, step)
+            )
+            timed.append(stretch)
+            timed_s += stretch.seconds
+        self._inspect()
+        return Slice(
+            samples=sum(stretch.samples for stretch in timed),
+            seconds=timed_s,
+            step_s=sum(stretch.step_s for stretch in timed),
+            waits=histogram_of(waits),
+            longest_wait_s=max(waits) / 1e9,
+            delivered=self._delivered - delivered_before,
+            whole_epochs=whole_epochs,
+        )
+
+    def reference(self, seconds: float) -> Reference:
+        from .reference import time_reference
+
+        return time_reference(seconds)
+
+    def close(self) -> Closing:
+        moved, device = _moved_to_device(self._stream.loader)
+        shutdown_s = self._stream.close()
+        pinned_rate = None
+        if moved:
+            from .copy_rate import pinned_copy_bytes_per_s
+
+            pinned_rate = pinned_copy_bytes_per_s(moved, device)
+        return Closing(
+            shutdown_s=shutdown_s,
+            turnover_s=self._turnover_total_s / self._turnovers if self._turnovers else None,
+            contents=self._contents,
+            moved_bytes_per_sample=moved / self._first_samples if moved else None,
+            pinned_copy_bytes_per_s=pinned_rate,
+        )
+
+    def _walk(self, first: Stretch, walk_s: float) -> tuple[list[Stretch], list[int]]:
+        """Go on from the first batch without a pause. Returns the stretches, and sample waits."""
+        walked = [first]
+        waits: list[int] = []
+
+        def go_on(**limits: Any) -> None:
+            if not self._stream.between_epochs:
+                walked.append(self._take(multiple=self._pipeline.round, **limits))
+
+        go_on(seconds=_WARM_UP_S)
+        go_on(seconds=_WARM_UP_S, waits=waits)
+        left_s = walk_s - sum(stretch.seconds for stretch in walked[1:])
+        left_batches = (self._length or 0) - sum(stretch.batches for stretch in walked)
+        if left_s > 0 and waits and left_batches * sum(waits) / len(waits) / 1e9 < left_s:
+            go_on(seconds=left_s)
+        # An epoch may end within the warm-up; its mean wait then has to serve.
+        latest = next(stretch for stretch in reversed(walked) if stretch.batches)
+        return walked, waits or [int(1e9 * latest.seconds / latest.batches)]
+
+    def _time_steady(
+        self, seconds: float, waits: list[int], step: Callable[[], None] | None
+    ) -> Stretch:
+        if self._stream.between_epochs:
+            self._begin_epoch()
+        # With no queue to empty, one batch still brings the loader back into the caches.
+        drain = self._pipeline.drain or int(self._pace_s < _CHEAP_BATCH_S)
+        self._take(batches=drain)
+        if step and not self._stream.between_epochs:
+            step()  # As in MLPerf Storage, the first step's wait does not count.
+        if self._stream.between_epochs:
+            return Stretch(0, 0, 0.0)
+        return self._take(seconds=seconds, multiple=self._pipeline.round, waits=waits, step=step)
+
+    def _time_epoch(self, waits: list[int], step: Callable[[], None] | None) -> Stretch:
+        if not self._stream.between_epochs:
+            self._take()
+        first = self._begin_epoch()
+        waits.append(int(first.seconds * 1e9))
+        start = self._clock()
+        if step:
+            step()
+        first_step_s = (self._clock() - start) / 1e9 if step else 0.0
+        rest = self._take(waits=waits, step=step)
+        seconds = first.seconds + first_step_s + rest.seconds + self._end_wait_s
+        samples = first.samples + rest.samples
+        return Stretch(1 + rest.batches, samples, seconds, first_step_s + rest.step_s)
+
+    def _begin_epoch(self) -> Stretch:
+        first = self._stream.begin_epoch()
+        self._delivered += first.samples
+        self._turnovers += 1
+        self._turnover_total_s += self._end_wait_s + first.seconds
+        return first
+
+    def _take(self, **limits: Any) -> Stretch:
+        stretch = self._stream.take(**limits)
+        self._delivered += stretch.samples
+        if stretch.end_wait_s is not None:
+            self._end_wait_s = stretch.end_wait_s
+        return stretch
+
+    def _whole_epochs(self) -> bool:
+        batches = self._stream.epoch_batches or self._length
+        return batches is not None and batches < self._pipeline.shortest_steady_epoch
+
+    def _inspect(self) -> None:
+        batch = self._stream.last_batch
+        self._contents.add(batch, self._stream.count(batch))
+
+
+def _length_of(loader: Any) -> int | None:
+    try:
+        return len(loader)
+    except (TypeError, NotImplementedError, OverflowError):
+        return None
+
+
+def _moved_to_device(loader: Any) -> tuple[int, Any]:
+    for wrapper in wrapped_loaders(loader):
+        if moved := getattr(wrapper, "host_batch_bytes", 0):
+            return moved, wrapper.device
+    return 0, None
+
+
+def _move_to(core: int) -> None:
+    """Hop to a core without staying bound to it. Shared cores differ in speed by the second."""
+    allowed = os.sched_getaffinity(0)
+    if core in allowed:
+        os.sched_setaffinity(0, {core})
+        os.sched_setaffinity(0, allowed)

@@ -1,0 +1,47 @@
+"""What arranges trials needs of one, whether it runs in its own process or in this one."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from ..model import Case
+from ..timing.readings import Opening
+from ..timing.resources import ProcessTree
+from .options import Options
+
+Reading = TypeVar("Reading")
+
+
+class TrialHandle(Protocol):
+    tree: ProcessTree
+    watch_memory: bool
+    """Whether to sample the tree's memory while an order runs."""
+
+    def order(self, name: str, reading: type[Reading], **arguments: Any) -> Reading:
+        """Call a method of the trial's `Stopwatch`.
+
+        Raises `LoaderError`, `UnsupportedError` or `UsageError`.
+        """
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A case, and the means to start trials of it."""
+
+    case: Case
+    options: Options
+    start: Callable[[], AbstractContextManager[TrialHandle]]
+    in_process: bool = False
+    before_set: Callable[[], object] = lambda: None
+    """Called before each process set of a comparison, while no trial is alive."""
+
+    def open(self, trial: TrialHandle, walk_s: float) -> Opening:
+        return trial.order(
+            "open",
+            Opening,
+            walk_s=walk_s,
+            trust_depth=self.case.built_in,
+            sample_field=self.options.sample_field,
+            samples_per_batch=self.options.samples_per_batch,
+        )

@@ -1,0 +1,42 @@
+"""How to measure, as opposed to what."""
+
+import math
+from dataclasses import dataclass
+
+from ..errors import UsageError
+
+FEWEST_TRIALS = 3
+TIMEOUT_S = 60.0
+THRESHOLD = 0.02
+SUITE_BUDGET_S = 1.5
+TARGET_BUDGET_S = 6.0
+_SHORTEST_BUILD_LIMIT_S = 120.0
+
+
+@dataclass(frozen=True)
+class Options:
+    """Times are in seconds."""
+
+    budget: float | None = None
+    """Measuring time for each case or comparison; None picks one that suits it."""
+    trials: int = FEWEST_TRIALS
+    timeout: float = TIMEOUT_S
+    """The longest wait for one batch."""
+    step_time: float | None = None
+    sample_field: str | None = None
+    samples_per_batch: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("budget", "timeout", "step_time", "samples_per_batch"):
+            value = getattr(self, name)
+            if value is not None and not (value > 0 and math.isfinite(value)):
+                raise UsageError(f"{name.replace('_', '-')} must be above 0, not {value}")
+        if self.trials < FEWEST_TRIALS:
+            raise UsageError(f"an interval needs {FEWEST_TRIALS} trials or more, not {self.trials}")
+        if self.sample_field is not None and self.samples_per_batch is not None:
+            raise UsageError("give sample-field or samples-per-batch, not both")
+
+    @property
+    def build_timeout(self) -> float:
+        """The longest wait for the loader to be imported and built."""
+        return max(_SHORTEST_BUILD_LIMIT_S, 10 * self.timeout)
