@@ -1,7 +1,7 @@
 """A benchmark suite for PyTorch dataloaders.
 
-    result = bench_lib.measure(loader)
-    verdicts = bench_lib.compare(loader, settings={"num_workers": [0, 2]})
+result = bench_lib.measure(loader)
+verdicts = bench_lib.compare(loader, settings={"num_workers": [0, 2]})
 """
 
 from importlib import import_module

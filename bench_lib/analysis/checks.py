@@ -9,7 +9,7 @@ from typing import Literal
 from ..model import Check, Trial
 from ..trials.handle import Subject
 from .intervals import difference_estimate
-from .trial_run import run_trial
+from .trial_run import TrialRun, run_trial
 
 _FEWEST_PAIRS, _MOST_PAIRS = 4, 8
 _BUDGET_S = 10.0
@@ -38,14 +38,15 @@ def run_checks(base: Subject, head: Subject, alpha: float) -> tuple[Check, ...]:
     budget_s = head.options.budget or _BUDGET_S
     walk_s, deadline = max(budget_s, _BUDGET_S), time.monotonic() + budget_s
     order = random.Random()
-    before: list[Trial] = []
-    after: list[Trial] = []
+    before: list[TrialRun] = []
+    after: list[TrialRun] = []
     while len(after) < _FEWEST_PAIRS or (len(after) < _MOST_PAIRS and time.monotonic() < deadline):
-        for subject, trials in order.sample([(base, before), (head, after)], 2):
-            trials.append(run_trial(subject, _STEADY_S, walk_s).trial)
-        if not any(t.epoch_s and not t.epoch_projected for t in (before[-1], after[-1])):
+        for subject, runs in order.sample([(base, before), (head, after)], 2):
+            runs.append(run_trial(subject, _STEADY_S, walk_s, runs))
+        if not any(run.opening.epoch_s for run in (before[-1], after[-1])):
             walk_s = 0  # Neither epoch ends in time, so stop waiting for it.
-    return tuple(judge_check(limit, before, after, alpha) for limit in LIMITS)
+    old, new = ([run.trial for run in side] for side in (before, after))
+    return tuple(judge_check(limit, old, new, alpha) for limit in LIMITS)
 
 
 def judge_check(limit: Limit, before: list[Trial], after: list[Trial], alpha: float) -> Check:

@@ -26,8 +26,9 @@ class Plan:
     """The default measuring time for each comparison."""
 
 
-ALONE = Plan(sets=6, seconds=13.0)
-WITH_WORKERS = Plan(sets=10, seconds=30.0)
+ALONE = Plan(sets=5, seconds=15.0)
+"""Few sets and long ones, so that each process runs long enough to meet a rare stall."""
+WITH_WORKERS = Plan(sets=10, seconds=34.0)
 """Processes that share cores settle into a pace of their own, so it takes more sets."""
 
 
@@ -45,7 +46,8 @@ def compare_subjects(
     contenders = [Contender(subject) for subject in subjects]
     baseline, *others = contenders
     alpha /= len(others)  # Bonferroni: all the intervals hold at once.
-    budget, order, warnings = baseline.subject.options.budget, random.Random(), []
+    budget, order = baseline.subject.options.budget, random.Random()
+    warnings: list[str] = []
     run_set, look_alpha = run_interleaved, alpha
 
     def set_seconds(openings: list[Opening]) -> float:

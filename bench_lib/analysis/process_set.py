@@ -99,7 +99,7 @@ def run_one_by_one(contenders: list[Contender], span: Span, order: random.Random
 def _open(contender: Contender, stack: ExitStack) -> tuple[TrialHandle, Opening]:
     with ExitStack() as attempt:  # A trial that fails to open is ended at once.
         trial = attempt.enter_context(contender.subject.start())
-        contender.opening = contender.subject.open(trial, walk_s=0)
+        contender.opening = contender.subject.open(trial, walk_s=0, earlier=contender.opening)
         stack.push(attempt.pop_all())
     return trial, contender.opening
 

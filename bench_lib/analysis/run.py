@@ -19,7 +19,9 @@ _WALK_SHARE = 0.6
 _CPU_BOUND_SHARE = 0.7
 
 
-def measure_subject(subject: Subject, progress: Callable[[float], object] = lambda _: None) -> Result:
+def measure_subject(
+    subject: Subject, progress: Callable[[float], object] = lambda _: None
+) -> Result:
     """Whatever the loader does, this returns a result. Only wrong usage raises."""
     case, options = subject.case, subject.options
     result = Result(
@@ -32,10 +34,10 @@ def measure_subject(subject: Subject, progress: Callable[[float], object] = lamb
         step_time_s=options.step_time,
     )
     seconds = (options.budget or TARGET_BUDGET_S) / options.trials
-    runs = []
+    runs: list[TrialRun] = []
     try:
         for _ in range(options.trials):
-            runs.append(run_trial(subject, seconds, _WALK_SHARE * seconds))
+            runs.append(run_trial(subject, seconds, _WALK_SHARE * seconds, runs))
             progress(len(runs) / options.trials)
     except UnsupportedError as error:
         return replace(result, status="unsupported", reason=str(error))

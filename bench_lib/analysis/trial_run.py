@@ -1,6 +1,7 @@
 """One trial from start to end, alone on the machine."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..model import Trial
@@ -22,11 +23,13 @@ class TrialRun:
     """What was used while the slices ran."""
 
 
-def run_trial(subject: Subject, seconds: float, walk_s: float) -> TrialRun:
+def run_trial(
+    subject: Subject, seconds: float, walk_s: float, earlier: Sequence[TrialRun] = ()
+) -> TrialRun:
     """Spend about `seconds` on it, of which up to `walk_s` go on walking the first epoch."""
     with subject.start() as handle:
         handle.watch_memory = True
-        opening = subject.open(handle, walk_s)
+        opening = subject.open(handle, walk_s, earlier[0].opening if earlier else None)
         handle.watch_memory = False
         handle.tree.sample_memory()
         steady_s = max(seconds / 2, seconds - opening.warm_up_s)

@@ -87,7 +87,11 @@ def gate(
     else:
         opened = nullcontext(interpreter_base(base_python))
     saved = None if no_save else results
-    with opened as against, session("gate", saved, as_json, markdown) as current, Launcher() as launcher:
+    with (
+        opened as against,
+        session("gate", saved, as_json, markdown) as current,
+        Launcher() as launcher,
+    ):
         for place, pair in enumerate(gated_pairs(cases, against, options, launcher)):
             progress = current.progress_of(pair.head.case.label, place, len(cases))
             current.add(gate_case(pair, threshold, len(cases), progress))

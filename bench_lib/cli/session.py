@@ -69,7 +69,7 @@ def session(
         typer.echo("Interrupted; the finished cases are kept.", err=True)
         exit_code = INTERRUPTED
     finally:
-        entries = [*current.results, *current.comparisons]
+        entries: list[Result | Comparison] = [*current.results, *current.comparisons]
         if entries or exit_code:
             _print(current, recorder, as_json)
         if markdown and current.comparisons:

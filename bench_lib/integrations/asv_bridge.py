@@ -26,11 +26,11 @@ def measure_cases(cases: list[dict[str, Any]], options: dict[str, Any]) -> list[
 
 def _answer(asked: dict[str, Any], options: dict[str, Any], launcher: Launcher) -> dict[str, Any]:
     case = Case(asked["target"], asked["settings"])
-    budget = SUITE_BUDGET_S if case.built_in else TARGET_BUDGET_S
+    options = {"budget": SUITE_BUDGET_S if case.built_in else TARGET_BUDGET_S, **options}
     try:
         if (revision := catalogue.revision(case)) != asked["revision"]:
             raise UsageError(f"it is at revision {revision}, not {asked['revision']}")
-        subject = in_fresh_processes(case, Options(**({"budget": budget} | options)), launcher)
+        subject = in_fresh_processes(case, Options(**options), launcher)
         result = measure_subject(subject)
     except UsageError as error:
         return {"status": "unsupported", "reason": f"this commit cannot run the case: {error}"}
@@ -41,5 +41,7 @@ def _answer(asked: dict[str, Any], options: dict[str, Any], launcher: Launcher) 
         "seconds_per_sample": [trial.seconds_per_sample for trial in trials],
         "first_batch": [trial.first_batch_s for trial in trials],
         "peak_memory": [trial.peak_memory_bytes for trial in trials],
-        "relative_cost": [t.relative_cost for t in trials if result.relative_cost and t.reference_s],
+        "relative_cost": [
+            t.relative_cost for t in trials if result.relative_cost and t.reference_s
+        ],
     }

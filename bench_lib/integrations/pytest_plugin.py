@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ..model import Result
     from ..store.recorder import Recorder
 
-_RECORDER = pytest.StashKey["Recorder"]()
+_RECORDER: "pytest.StashKey[Recorder]" = pytest.StashKey()
 
 
 class _TrialClock:
@@ -53,8 +53,8 @@ def benchmark_loader(benchmark: Any, request: pytest.FixtureRequest) -> Callable
 
     def measure(target: Any, settings: Mapping[str, Any] | None = None, **options: Any) -> "Result":
         __tracebackhide__ = True
-        chosen = Options(**({"budget": SUITE_BUDGET_S} | options))
-        result = measure_one(target, settings, chosen, launcher=None)
+        options.setdefault("budget", SUITE_BUDGET_S)
+        result: Result = measure_one(target, settings, Options(**options), launcher=None)
         if not isinstance(target, str):
             result = _named_after_test(result, request.node.name)
         request.config.stash[_RECORDER].add(result)
@@ -117,5 +117,7 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
     if _RECORDER in config.stash and (results := config.stash[_RECORDER].record.results):
         from ..report import terminal
 
-        terminalreporter.write_sep("-", "dlbench (above, times are per sample and OPS is samples/s)")
+        terminalreporter.write_sep(
+            "-", "dlbench (above, times are per sample and OPS is samples/s)"
+        )
         terminalreporter.write_line(terminal.as_text(terminal.results_view(results)))

@@ -25,17 +25,17 @@ def _value(field: str, unit: Callable[[float], str]) -> Callable[[Result], str |
 
 
 def _wait(quantile: str) -> Callable[[Result], str | None]:
-    return lambda result: result.wait_s and duration(getattr(result.wait_s, quantile))
+    return lambda result: duration(getattr(result.wait_s, quantile)) if result.wait_s else None
 
 
 def _interval(result: Result) -> str | None:
     speed = result.samples_per_s
-    return speed and f"{rate(speed.low)} to {rate(speed.high)}"
+    return f"{rate(speed.low)} to {rate(speed.high)}" if speed else None
 
 
 def _epoch_rate(result: Result) -> str | None:
     speed = result.epoch_samples_per_s
-    return speed and f"{'~' if result.epoch_projected else ''}{rate(speed.value)}"
+    return f"{'~' if result.epoch_projected else ''}{rate(speed.value)}" if speed else None
 
 
 FIGURES = (
@@ -90,7 +90,9 @@ def comparison_notes(comparison: Comparison) -> list[str]:
             f"Inconclusive: a difference of {comparison.detectable:.1%} or more would usually "
             "have shown. Raise --budget to see smaller ones."
         )
-    notes += [f"{CHECK_TITLES[c.metric].capitalize()}: {c.note}." for c in comparison.checks if c.note]
+    notes += [
+        f"{CHECK_TITLES[c.metric].capitalize()}: {c.note}." for c in comparison.checks if c.note
+    ]
     return [*notes, *comparison.warnings]
 
 

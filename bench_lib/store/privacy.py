@@ -7,7 +7,7 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TypeVar
 
 from ..model import Comparison, Result
@@ -52,7 +52,7 @@ def _public_value(value: str) -> str:
 
 def _public_path(text: str) -> str:
     """Relative where that is possible. Otherwise the name, and a digest to tell it from others."""
-    path = PurePosixPath(text)
+    path = Path(text)
     if text in _NOT_PRIVATE:
         return text
     if path.is_relative_to(Path.cwd()) and not Path.home().parent.is_relative_to(Path.cwd()):
@@ -66,7 +66,10 @@ def _public_path(text: str) -> str:
 
 def _public_message(text: str) -> str:
     text = public_label(text)
-    lookups: dict[str, Callable[[], str]] = {"<host>": socket.gethostname, "<user>": getpass.getuser}
+    lookups: dict[str, Callable[[], str]] = {
+        "<host>": socket.gethostname,
+        "<user>": getpass.getuser,
+    }
     for stand_in, look_up in lookups.items():
         with suppress(OSError, KeyError):
             if name := look_up():

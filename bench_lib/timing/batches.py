@@ -35,9 +35,9 @@ class Contents:
         path = _token_field(arrays)
         if path is not None:
             self.tokens += math.prod(arrays[path].shape)
-            mask = arrays.get((*path[:-1], "attention_mask"))
-            if hasattr(mask, "shape") and mask.shape == arrays[path].shape:  # type: ignore[union-attr]
-                self.unpadded_tokens += int((mask != 0).sum())  # type: ignore[attr-defined]
+            mask: Any = arrays.get((*path[:-1], "attention_mask"))
+            if getattr(mask, "shape", None) == arrays[path].shape:
+                self.unpadded_tokens += int((mask != 0).sum())
 
 
 def sample_counter(batch: Any, field: str | None, batch_size: int | None) -> Counter:

@@ -8,7 +8,9 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
+from statistics import fmean
 from typing import Any
 
 from .stream import Stream
@@ -76,9 +78,10 @@ def measured_pipeline(
     pace_s = max(sum(waits_ns) / len(waits_ns), 1) / 1e9
     pause_s = max(0.01, 4 * pace_s, min(2 * max(waits_ns) / 1e9, _LONGEST_PAUSE_S))
     while True:
-        depth = _batches_ready_after(stream, pause_s, pace_s, sleep)
+        probe = partial(_batches_ready_after, stream, pause_s, pace_s, declared.drain, sleep)
+        depth = probe()
         if stream.between_epochs:  # The epoch's end cut the count short.
-            depth = max(depth, _batches_ready_after(stream, pause_s, pace_s, sleep))
+            depth = max(depth, probe())
         filled = depth < pause_s / pace_s / 2 or stream.between_epochs
         if filled or pause_s >= max(_LONGEST_PAUSE_S, 32 * pace_s):
             break
@@ -89,7 +92,7 @@ def measured_pipeline(
 
 
 def _batches_ready_after(
-    stream: Stream, pause_s: float, pace_s: float, sleep: Callable[[float], None]
+    stream: Stream, pause_s: float, pace_s: float, expected: int, sleep: Callable[[float], None]
 ) -> int:
     if stream.between_epochs:
         stream.begin_epoch()
@@ -99,6 +102,17 @@ def _batches_ready_after(
         stream.heartbeat()
     waits: list[int] = []
     stream.take(seconds=pause_s, waits=waits)
+    if _queued(waits, pace_s) > expected and not stream.between_epochs:
+        # A machine that has sped up looks like a queue too, but it does not run dry.
+        later: list[int] = []
+        stream.take(seconds=pause_s, waits=later)
+        if later and not stream.between_epochs:
+            pace_s = min(pace_s, fmean(later[len(later) // 2 :]) / 1e9)
+        waits += later
+    return _queued(waits, pace_s)
+
+
+def _queued(waits: list[int], pace_s: float) -> int:
     allowance_ns = _QUEUED_IF_FASTER_THAN * pace_s * 1e9
     lead = list(accumulate((allowance_ns - wait for wait in waits), initial=0.0))
     return lead.index(max(lead))

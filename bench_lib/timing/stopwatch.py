@@ -37,6 +37,7 @@ class Stopwatch:
         self,
         walk_s: float,
         trust_depth: bool = False,
+        known_pipeline: dict[str, Any] | None = None,
         sample_field: str | None = None,
         samples_per_batch: int | None = None,
     ) -> Opening:
@@ -65,7 +66,9 @@ class Stopwatch:
             epoch_samples = self._length * sum(stretch.samples for stretch in walked) / batches
         self._pace_s = sum(waits) / len(waits) / 1e9
         self._inspect()
-        if not (self._whole_epochs() or (trust_depth and self._pipeline.workers is not None)):
+        if known_pipeline is not None:
+            self._pipeline = Pipeline(**known_pipeline)
+        elif not (self._whole_epochs() or (trust_depth and self._pipeline.workers is not None)):
             self._pipeline = measured_pipeline(stream, self._pipeline, waits, self._sleep)
         return Opening(
             build_s=build_s,

@@ -114,7 +114,9 @@ def _export(repository: Path, commit: str, copy: Path) -> None:
 
 def _lend_ignored_files(root: Path, copy: Path) -> None:
     """Data, generated files and built extensions are in no revision, so the base borrows them."""
-    listing = git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    listing = git(
+        root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
+    )
     for name in sorted(filter(None, listing.split("\0"))):
         link = copy / name
         if "__pycache__" not in link.parts and not os.path.lexists(link):

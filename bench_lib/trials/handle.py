@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Protocol, TypeVar
 
 from ..model import Case
@@ -36,12 +36,14 @@ class Subject:
     before_set: Callable[[], object] = lambda: None
     """Called before each process set of a comparison, while no trial is alive."""
 
-    def open(self, trial: TrialHandle, walk_s: float) -> Opening:
+    def open(self, trial: TrialHandle, walk_s: float, earlier: Opening | None) -> Opening:
+        """Finding a hidden queue takes time, so an `earlier` trial's finding is passed on."""
         return trial.order(
             "open",
             Opening,
             walk_s=walk_s,
             trust_depth=self.case.built_in,
+            known_pipeline=earlier and asdict(earlier.pipeline),
             sample_field=self.options.sample_field,
             samples_per_batch=self.options.samples_per_batch,
         )

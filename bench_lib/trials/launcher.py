@@ -70,7 +70,9 @@ class Launcher:
         return server
 
     @contextmanager
-    def trial(self, case: Case, options: Options, side: Side | None = None) -> Iterator[TrialHandle]:
+    def trial(
+        self, case: Case, options: Options, side: Side | None = None
+    ) -> Iterator[TrialHandle]:
         side = side or Side()
         server = self._server_for(side.python, slow_imports(case))
         folder = tempfile.TemporaryDirectory(dir=server.scratch, ignore_cleanup_errors=True)

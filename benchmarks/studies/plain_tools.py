@@ -1,0 +1,112 @@
+"""The same planted changes, judged by asv and pytest-benchmark as their own manuals use them.
+
+Each gets about dlbench's measuring time, and its threshold of 2%.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+from bench_lib.settings import Settings
+
+ROOT = Path(__file__).parents[2]
+SECONDS_A_SIDE = {0: 7.5, 2: 17.0}
+"""By the number of workers."""
+
+_WORK = """
+from collections import deque
+from itertools import islice
+from benchmarks.studies.planted import mock_gpt
+from change import SETTINGS
+
+def warmed_up():
+    batches = iter(mock_gpt(**SETTINGS))
+    take(batches)
+    return batches
+
+def take(batches):
+    deque(islice(batches, 200), maxlen=0)
+"""
+_ASV_BENCHMARK = """
+class Loader:
+    rounds, repeat, number = 2, (1, 1000, {seconds} / 2), 1
+
+    def setup(self):
+        self.batches = getattr(self, "batches", None) or warmed_up()
+
+    def time_batches(self):
+        take(self.batches)
+"""
+_PYTEST_BENCHMARK = """
+def test_batches(benchmark):
+    benchmark(take, warmed_up())
+"""
+_ASV_CONFIGURATION = {
+    "version": 1,
+    "project": "change",
+    "repo": ".",
+    "branches": ["HEAD"],
+    "environment_type": "virtualenv",
+    "benchmark_dir": "suite",
+    "launch_method": "spawn",
+    "build_command": [],
+    "uninstall_command": [],
+    "install_command": [
+        "python -c \"import shutil, site; shutil.copy('{build_dir}/change.py', "
+        'site.getsitepackages()[0])"'
+    ],
+}
+
+
+def asv_verdict(folder: Path, base: Settings, head: Settings) -> str:
+    """`folder` is kept between calls, so that asv builds its environment once."""
+    (folder / "suite").mkdir(parents=True, exist_ok=True)
+    (folder / "suite" / "__init__.py").write_text(_WORK + _ASV_BENCHMARK.format(**_time(base)))
+    (folder / "asv.conf.json").write_text(json.dumps(_ASV_CONFIGURATION))
+    _run(folder, "git", "init", "--quiet")
+    for settings in (base, head):
+        (folder / "change.py").write_text(f"SETTINGS = {settings!r}\n")
+        _run(folder, "git", "add", "change.py")
+        author = "-c", "user.name=dlbench", "-c", "user.email=dlbench@example.invalid"
+        _run(folder, "git", *author, "commit", "--quiet", "--allow-empty", "--message", "change")
+    asv = sys.executable, "-m", "asv"
+    _run(folder, *asv, "machine", "--yes")
+    said = _run(folder, *asv, "continuous", "--factor", "1.02", "HEAD~", "HEAD", allow_failure=True)
+    endings = {"DECREASED": "slower", "INCREASED": "faster", "NOT SIGNIFICANTLY CHANGED": "same"}
+    for ending, verdict in endings.items():
+        if ending in said and "failed" not in said:
+            return verdict
+    raise RuntimeError(f"asv gave no verdict:\n{said}")
+
+
+def pytest_verdict(folder: Path, base: Settings, head: Settings) -> str:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "test_loader.py").write_text(_WORK + _PYTEST_BENCHMARK)
+    pytest = sys.executable, "-B", "-m", "pytest", f"--benchmark-max-time={_time(base)['seconds']}"
+    (folder / "change.py").write_text(f"SETTINGS = {base!r}\n")
+    _run(folder, *pytest, "--benchmark-autosave")
+    (folder / "change.py").write_text(f"SETTINGS = {head!r}\n")
+    judging = "--benchmark-compare", "--benchmark-compare-fail=mean:2%"
+    said = _run(folder, *pytest, *judging, allow_failure=True)
+    if "Performance has regressed" in said:
+        return "slower"
+    if "1 passed" in said:
+        return "same"
+    raise RuntimeError(f"pytest gave no verdict:\n{said}")
+
+
+def _time(settings: Settings) -> dict[str, float]:
+    return {"seconds": SECONDS_A_SIDE[int(settings["num_workers"] or 0)]}
+
+
+def _run(folder: Path, *command: str, allow_failure: bool = False) -> str:
+    path = os.pathsep.join([str(ROOT), sysconfig.get_path("purelib")])
+    # With its own home, asv leaves the user's ~/.asv-machine.json alone.
+    variables = os.environ | {"ASV_PYTHONPATH": path, "PYTHONPATH": str(ROOT), "HOME": str(folder)}
+    done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
+    if done.returncode and not allow_failure:
+        raise RuntimeError(f"{' '.join(command)} failed:\n{done.stdout}{done.stderr}")
+    return done.stdout + done.stderr
