@@ -16,7 +16,10 @@ ROOT = Path(__file__).parents[2]
 SECONDS_A_SIDE = {0: 7.5, 2: 17.0}
 """By the number of workers."""
 
-_WORK = """
+_WORK = f"""
+import sys
+sys.path += {[str(ROOT), sysconfig.get_path("purelib")]!r}
+
 from collections import deque
 from itertools import islice
 from benchmarks.studies.planted import mock_gpt
@@ -103,9 +106,8 @@ def _time(settings: Settings) -> dict[str, float]:
 
 
 def _run(folder: Path, *command: str, allow_failure: bool = False) -> str:
-    path = os.pathsep.join([str(ROOT), sysconfig.get_path("purelib")])
     # With its own home, asv leaves the user's ~/.asv-machine.json alone.
-    variables = os.environ | {"ASV_PYTHONPATH": path, "PYTHONPATH": str(ROOT), "HOME": str(folder)}
+    variables = os.environ | {"HOME": str(folder)}
     done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
     if done.returncode and not allow_failure:
         raise RuntimeError(f"{' '.join(command)} failed:\n{done.stdout}{done.stderr}")
