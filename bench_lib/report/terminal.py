@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 
 from rich import box
 from rich.console import Console, Group, RenderableType
@@ -93,9 +92,9 @@ def _row_each(results: Sequence[Result], figures: list[Figure]) -> Table:
     table = _table("case", *(_stacked(figure.title) for figure in figures))
     for column in table.columns[1:]:
         column.no_wrap = True
-    for case, group in groupby(results, key=lambda result: result.case):
+    for case in dict.fromkeys(result.case for result in results):
         table.add_row(Text(case, "bold"))
-        for result in group:
+        for result in (result for result in results if result.case == case):
             name = Text(f"  {_settings(result) or 'defaults'}")
             if result.status == "ok":
                 table.add_row(name, *(figure.text(result) or "-" for figure in figures))

@@ -61,6 +61,8 @@ def write(path: Path, record: Record) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise UsageError(f"cannot save results in {path.parent}: {error.strerror}") from error
     finally:
         partial.unlink(missing_ok=True)
 

@@ -1,0 +1,1 @@
+"""A project with one loader, and its benchmarks."""

@@ -1,0 +1,40 @@
+"""Small tools that tests in several folders need."""
+
+import subprocess
+import time
+from pathlib import Path
+
+LOADERS = Path(__file__).with_name("loaders.py")
+
+
+def target(function):
+    return f"{LOADERS}:{function}"
+
+
+def git(folder, *arguments):
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    command = ["git", *author, "-c", "commit.gpgsign=false", *map(str, arguments)]
+    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+def write_files(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def commit(folder, files):
+    """Write and commit the files, making the repository if need be. Returns the hash."""
+    write_files(folder, files)
+    git(folder, "init", "--quiet")
+    git(folder, "add", "--all")
+    git(folder, "commit", "--quiet", "--allow-empty", "--message", "change")
+    return git(folder, "rev-parse", "HEAD").strip()
+
+
+def wait_for(condition, limit_s=60):
+    deadline = time.monotonic() + limit_s
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.02)
+    return found

@@ -1,0 +1,82 @@
+"""Runs examples/my_project under the real asv and the real pytest-benchmark."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from bench_lib.report.dashboard.collect import collect
+from tests.helpers import commit, write_files
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "my_project"
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Path(shutil.copytree(EXAMPLE, tmp_path / "project"))
+
+
+def run(project, *arguments):
+    variables = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
+    variables |= {"HOME": str(project.parent), "ASV_PYTHONPATH": str(project / "src")}
+    command = [sys.executable, "-B", "-m", *arguments]
+    return subprocess.run(command, cwd=project, env=variables, capture_output=True, text=True)
+
+
+def slow_down(project):
+    data = project / "src/my_project/data.py"
+    fetch = 'return {"input_ids"'
+    data.write_text(data.read_text().replace(fetch, f"sum(range(20_000)); {fetch}"))
+
+
+def test_under_asv_a_slower_commit_is_worse_and_has_samples(project):
+    run(project, "asv", "machine", "--yes")
+    hashes = []
+    for change in (lambda _: None, slow_down):
+        change(project)
+        hashes.append(commit(project, {".gitignore": "results"}))
+        same = "--python=same", "--set-commit-hash", hashes[-1]
+        done = run(project, "asv", "run", *same, "--record-samples", "--show-stderr")
+        assert done.returncode == 0, done.stdout + done.stderr
+    compared = run(project, "asv", "compare", "--no-stats", *hashes).stdout
+    rows = [line for line in compared.splitlines() if "track_seconds_per_sample" in line]
+    assert [row.split("|")[1].strip() for row in rows] == ["+", "+"]
+    assert all("±" in row for row in rows)
+    series = collect(project / "results").current
+    assert [(s.result.workers, s.result.status) for s in series] == [(0, "ok"), (2, "ok")]
+
+
+def test_under_pytest_ops_is_samples_per_second_and_a_slowdown_fails(project):
+    pytest_ = "pytest", "--benchmark-only", "--benchmark-storage=results/pytest"
+    done = run(project, *pytest_, "--benchmark-autosave")
+    assert done.returncode == 0, done.stdout
+    assert "tokens/s" in done.stdout
+    [saved] = project.glob("results/pytest/*/*.json")
+    for entry in json.loads(saved.read_text())["benchmarks"]:
+        figures = entry["extra_info"]
+        assert 1 / entry["stats"]["max"] <= figures["samples_per_s"] <= 1 / entry["stats"]["min"]
+        assert figures["tokens_per_s"] == pytest.approx(512 * figures["samples_per_s"])
+    for private in (socket.gethostname(), str(project), sys.prefix):
+        assert private not in saved.read_text()
+    assert len(collect(project / "results").current) == 2
+    slow_down(project)
+    judging = "--benchmark-compare", "--benchmark-compare-fail=mean:50%"
+    done = run(project, *pytest_, "-k", "0", *judging)
+    assert "Performance has regressed" in done.stdout + done.stderr
+
+
+def test_under_pytest_a_broken_loader_fails_and_an_unsupported_one_is_skipped(project):
+    tests = (
+        "def test_empty(benchmark_loader): benchmark_loader([])\n"
+        "def test_refused(benchmark_loader): benchmark_loader('iterable/torch[dtype=fp16]')\n"
+    )
+    write_files(project, {"test_odd.py": tests})
+    said = run(project, "pytest", "-rs", "test_odd.py").stdout
+    assert "1 failed, 1 skipped" in said
+    assert "the loader is empty" in said
+    assert "unsupported: dtype=fp16 has no effect" in said

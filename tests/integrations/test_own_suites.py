@@ -1,0 +1,45 @@
+"""The project's own benchmarks/, as asv and pytest find it."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from bench_lib import catalogue
+from bench_lib.integrations.asv_bridge import measure_cases
+from bench_lib.integrations.asv_suite import built_in_classes
+from bench_lib.model import Case
+from bench_lib.suites import SUITES
+
+ROOT = Path(__file__).parents[2]
+STANDARD = sorted(case.label for case in SUITES["standard"])
+
+
+def collected(*options):
+    command = [sys.executable, "-m", "pytest", "--collect-only", "-q", *options]
+    lines = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout.splitlines()
+    return [line for line in lines if "::" in line]
+
+
+def test_asv_has_the_standard_suite():
+    classes = built_in_classes("standard").values()
+    assert sorted(label for found in classes for label in found.params[0]) == STANDARD
+
+
+def test_pytest_has_the_standard_suite_only_when_asked():
+    tests = collected("--benchmark-only")
+    assert sorted(test.partition("::test_loader[")[2][:-1] for test in tests) == STANDARD
+    assert collected("benchmarks/pytest_suite") == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "revision", "cause"),
+    [({}, "99.1", "is at revision"), ({"invented_later": 1}, None, "unknown")],
+)
+def test_a_commit_skips_the_cases_that_it_cannot_measure_alike(settings, revision, cause):
+    revision = revision or catalogue.revision(Case("mock-gpt/torch"))
+    asked = {"target": "mock-gpt/torch", "settings": settings, "revision": revision}
+    [answer] = measure_cases([asked], {})
+    assert answer["status"] == "unsupported"
+    assert cause in answer["reason"]

@@ -1,0 +1,53 @@
+from dataclasses import replace
+
+from bench_lib.model import Case, Check, Comparison, Estimate, Result
+from bench_lib.report.markdown import comparisons_markdown
+from bench_lib.report.terminal import as_html, as_text, comparisons_view, results_view
+
+SAME = Comparison(
+    "a:b",
+    "a:b",
+    {},
+    "main",
+    "ok",
+    0.02,
+    ratio=Estimate(1.0, 0.99, 1.01),
+    verdict="same",
+    samples_per_s=100.0,
+    baseline_samples_per_s=100.0,
+)
+
+
+def measured(target, **settings):
+    label = Case(target, settings).label
+    return Result(target, label, settings, "ok", samples_per_s=Estimate(12_345, 12_000, 13_000))
+
+
+def test_a_long_table_groups_cases_and_gives_reasons_in_place_of_figures():
+    results = [measured(target, n=n) for n in range(3) for target in ("a/torch", "b/torch")]
+    refused = Result("a/torch", "a/torch[n=9]", {}, "unsupported", "there is no accelerator")
+    lines = as_text(results_view([*results, refused])).splitlines()
+    assert [line.strip() for line in lines].count("a/torch") == 1
+    assert sum("12.3k" in line for line in lines) == 6
+    assert "unsupported: there is no accelerator" in lines
+
+
+def test_names_stay_text():
+    name = "[bold]<script>|x:y"
+    assert name in as_text(results_view([measured(name)]))
+    assert "<script>" not in as_html(results_view([measured(name)]))
+    assert "<script>|" not in comparisons_markdown([replace(SAME, label=name)])
+
+
+def test_an_inconclusive_verdict_says_what_could_have_been_seen():
+    unclear = replace(SAME, verdict="inconclusive", detectable=0.074)
+    assert "a difference of 7.4% or more" in as_text(comparisons_view([unclear]))
+
+
+def test_the_summary_leads_with_a_regression_in_any_measure():
+    longer = Check("epoch_s", 2.0, 7.0, Estimate(5.0, 4.9, 5.1), 0.4, "worse")
+    assert comparisons_markdown([SAME]).startswith("### dlbench: no regression found\n")
+    summary = comparisons_markdown([SAME, replace(SAME, checks=(longer,))])
+    assert summary.startswith("### dlbench: 1 of 2 regressed\n")
+    assert "| whole epoch |" in summary
+    assert "**worse**" in summary

@@ -1,0 +1,74 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from bench_lib.errors import UsageError
+from bench_lib.model import SCHEMA, Result
+from bench_lib.store import records
+from bench_lib.store.recorder import Recorder
+
+RELEASED = Path(__file__).with_name("released")
+RESULT = Result("a:b", "a:b", {}, "ok")
+
+
+def assert_holds(found, stored):
+    """Later formats may add keys, but must keep every one that was stored."""
+    if isinstance(stored, dict):
+        for key in stored.keys() - {"schema"}:
+            assert_holds(found[key], stored[key])
+    elif isinstance(stored, list):
+        for pair in zip(found, stored, strict=True):
+            assert_holds(*pair)
+    else:
+        assert found == stored
+
+
+@pytest.mark.parametrize("command", ["run", "gate"])
+@pytest.mark.parametrize("schema", range(1, SCHEMA + 1))
+def test_a_file_of_every_released_schema_opens_whole(schema, command):
+    path = RELEASED / f"schema-{schema}-{command}.json"
+    assert_holds(records.to_document(records.read(path)), json.loads(path.read_text()))
+
+
+def test_runs_that_start_together_keep_their_own_files(tmp_path):
+    recorders = [Recorder("run", tmp_path) for _ in range(3)]
+    for recorder in recorders * 2:
+        recorder.add(RESULT)
+    saved = [records.read(path).results for path in (tmp_path / "runs").iterdir()]
+    assert saved == [(RESULT, RESULT)] * 3
+
+
+def test_a_write_that_fails_leaves_the_last_good_file(tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    recorder = Recorder("run", tmp_path)
+    recorder.add(RESULT)
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(UsageError, match="No space left"):
+        recorder.add(RESULT)
+    assert list((tmp_path / "runs").iterdir()) == [recorder.path]
+    assert records.read(recorder.path).results == (RESULT,)
+
+
+def test_an_unusable_folder_is_refused_before_any_measuring(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(UsageError, match="cannot save results in"):
+        Recorder("run", tmp_path / "file")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"schema": 1, "comm', "damaged"),
+        ('{"schema": 1}', "damaged"),
+        ('{"schema": 99}', "newer"),
+        ("[]", "no schema version"),
+    ],
+)
+def test_a_bad_file_says_what_is_wrong(tmp_path, text, cause):
+    (tmp_path / "a.json").write_text(text)
+    with pytest.raises(records.UnreadableError, match=cause):
+        records.read(tmp_path / "a.json")
