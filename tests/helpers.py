@@ -1,6 +1,10 @@
 """Small tools that tests in several folders need."""
 
+import os
+import re
+import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -30,6 +34,18 @@ def commit(folder, files):
     git(folder, "add", "--all")
     git(folder, "commit", "--quiet", "--allow-empty", "--message", "change")
     return git(folder, "rev-parse", "HEAD").strip()
+
+
+def assert_nothing_private(saved, folder):
+    text = saved.read_text()
+    assert str(folder) not in text
+    assert sys.prefix not in text
+    assert not re.search(rf"\b{re.escape(socket.gethostname())}\b", text)
+
+
+def outside_pytest():
+    """The environment without pytest's marks: under xdist's, pytest-benchmark does not time."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
 
 
 def wait_for(condition, limit_s=60):

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-import multiprocessing
+import multiprocessing.util
 import os
 import signal
 import subprocess
@@ -86,7 +86,7 @@ def _from_sample_20(action):
 
 def raising():
     def read_corrupt_row():
-        raise ValueError("row 20 is corrupt")
+        raise ValueError("row 20 is corrupt\nand here is more about it")
 
     return _from_sample_20(read_corrupt_row)
 
@@ -109,7 +109,11 @@ def stubborn(log):
         segment = held.untyped_storage()._share_filename_cpu_()[1].decode()
         sleeper = [sys.executable, "-c", "import time; time.sleep(600)"]
         detached = subprocess.Popen(sleeper, start_new_session=True)
-        note = {"pids": [os.getpid(), os.getppid(), detached.pid], "segment": f"/dev/shm{segment}"}
+        note = {
+            "pids": [os.getpid(), os.getppid(), detached.pid],
+            "segment": f"/dev/shm{segment}",
+            "scratch": str(Path(multiprocessing.util.get_temp_dir()).parents[1]),
+        }
         Path(f"{log}.partial").write_text(json.dumps(note))
         Path(f"{log}.partial").replace(log)
         time.sleep(600)

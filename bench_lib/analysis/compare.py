@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from .. import catalogue
-from ..errors import UnsupportedError, UsageError
+from ..errors import UnsupportedError
 from ..model import Comparison
 from ..timing.readings import Opening
 from ..trials.handle import Subject
-from ..trials.options import THRESHOLD
+from ..trials.options import THRESHOLD, check_comparison
 from . import conditions, intervals
 from .process_set import CannotInterleaveError, Contender, run_interleaved, run_one_by_one
 
@@ -39,10 +39,7 @@ def compare_subjects(
     progress: Callable[[float], object] = lambda _: None,
 ) -> list[Comparison]:
     """The first subject is the baseline. `progress` gets the share that is done."""
-    if len(subjects) < 2:
-        raise UsageError("a comparison needs two cases or more: add a target, or --set KEY=V1,V2")
-    if not 0 <= threshold < 1:
-        raise UsageError(f"threshold is a share, such as 0.02 for 2%, not {threshold}")
+    check_comparison(len(subjects), threshold)
     contenders = [Contender(subject) for subject in subjects]
     baseline, *others = contenders
     alpha /= len(others)  # Bonferroni: all the intervals hold at once.

@@ -8,7 +8,7 @@ from typer import Option
 
 from ..errors import UsageError
 from ..selection import distinct, parse_sweeps, select_cases
-from ..trials.options import THRESHOLD, TIMEOUT_S, Options
+from ..trials.options import THRESHOLD, TIMEOUT_S, Options, check_comparison
 from . import flags
 
 
@@ -27,6 +27,7 @@ def compare(
 ) -> None:
     """Compare loaders by interleaving them. The first case is the baseline."""
     cases = select_cases(targets or [], parse_sweeps(sweeps or []))
+    check_comparison(len(cases), threshold)
     options = Options(
         budget, timeout=timeout, sample_field=sample_field, samples_per_batch=samples_per_batch
     )
@@ -71,6 +72,7 @@ def gate(
         raise UsageError("give either --base REV or --base-python PATH")
     if not targets:
         raise UsageError("name a target to gate, such as my_data.py:make_loader")
+    check_comparison(2, threshold)
     cases = distinct(select_cases(targets, parse_sweeps(sweeps or [])))
     options = Options(
         budget, timeout=timeout, sample_field=sample_field, samples_per_batch=samples_per_batch

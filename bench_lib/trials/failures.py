@@ -8,6 +8,8 @@ from ..errors import LoaderError, UnsupportedError, UsageError
 
 KINDS = {kind.__name__: kind for kind in (UsageError, UnsupportedError, LoaderError)}
 _OWN_FRAME = re.compile(r"/(bench_lib|_dlbench)/(trials|timing)/")
+_HAND_OVER = "rebuild_storage_fd"
+_AFTER_A_FRAME = re.compile(r"^  File .*\n(?:  .*\n)*(\S.*)", re.MULTILINE)
 
 
 def classify(error: BaseException) -> Exception:
@@ -18,10 +20,20 @@ def classify(error: BaseException) -> Exception:
     report = traceback.TracebackException.from_exception(error)
     frames = [frame for frame in report.stack if not _is_own(frame.filename)]
     report.stack = traceback.StackSummary.from_list(frames or report.stack)
-    lines = str(error).strip().splitlines() or [""]
-    # An error from a worker opens with torch's preamble and ends with the cause.
-    cause = lines[-1] if lines[0].startswith("Caught ") else f"{kind.__name__}: {lines[0]}"
-    return LoaderError(cause.removesuffix(": "), "".join(report.format()))
+    cause = _cause(error)
+    # torch names a dead worker only if it has finished dying by the time its batch is missed.
+    if isinstance(error, OSError | EOFError) and any(f.name == _HAND_OVER for f in frames):
+        cause = f"a DataLoader worker was lost while it handed over a batch ({cause})"
+    return LoaderError(cause, "".join(report.format()))
+
+
+def _cause(error: BaseException) -> str:
+    text = str(error).strip()
+    # torch wraps a worker's error, traceback and all, in a new one.
+    if text.startswith("Caught ") and (found := _AFTER_A_FRAME.findall(text)):
+        return str(found[-1])
+    first_line = text.partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}".removesuffix(": ")
 
 
 def _is_own(filename: str) -> bool:

@@ -27,6 +27,7 @@ from .remote import RemoteTrial
 _PACKAGE = Path(__file__).resolve().parents[1]
 _BOOT = "import sys; sys.path[0] = sys.argv.pop(1); from _dlbench.trials.server import main; main()"
 _START_LIMIT_S = 600.0
+_LONGEST_TEMPORARY_PATH = 40
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class Launcher:
 class _Server:
     def __init__(self, python: str, imports: tuple[str, ...]) -> None:
         self._python = python
-        self.scratch = Path(tempfile.mkdtemp(prefix="dlbench-"))
+        self.scratch = Path(tempfile.mkdtemp(prefix="dlbench-", dir=_short_temporary_folder()))
         # Links lend this package to any interpreter, without the libraries that lie beside it.
         # Timing code goes by another name, so that `bench_lib` is free to be another revision.
         for name in ("_dlbench", "bench_lib"):
@@ -156,6 +157,13 @@ class _Server:
         self._process.wait()
         self._errors.close()
         shutil.rmtree(self.scratch, ignore_errors=True)
+
+
+def _short_temporary_folder() -> str:
+    """Workers' sockets go three folders below it, and a socket's path holds only 107 bytes."""
+    usual = tempfile.gettempdir()
+    too_long = len(os.fsencode(usual)) > _LONGEST_TEMPORARY_PATH and os.access("/tmp", os.W_OK)
+    return "/tmp" if too_long else usual
 
 
 def _connection_pair() -> "tuple[Connection[Any, Any], Connection[Any, Any]]":

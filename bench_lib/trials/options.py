@@ -40,3 +40,10 @@ class Options:
     def build_timeout(self) -> float:
         """The longest wait for the loader to be imported and built."""
         return max(_SHORTEST_BUILD_LIMIT_S, 10 * self.timeout)
+
+
+def check_comparison(cases: int, threshold: float) -> None:
+    if cases < 2:
+        raise UsageError("a comparison needs two cases or more: add a target, or --set KEY=V1,V2")
+    if not 0 <= threshold < 1:
+        raise UsageError(f"threshold is a share, such as 0.02 for 2%, not {threshold}")

@@ -77,9 +77,10 @@ def test_drift_that_dwarfs_the_change_cancels(machine):
 
 
 def test_a_clear_verdict_stops_early_and_an_unclear_one_says_what_would_have_shown(machine):
-    [clear] = compare_subjects([machine.subject(workers=2), machine.subject(2.0, noise=0.02)])
+    baseline = machine.subject(workers=2, budget=4)
+    [clear] = compare_subjects([baseline, machine.subject(2.0, noise=0.02)])
     assert (clear.verdict, len(clear.set_ratios)) == ("faster", 5)
-    [unclear] = compare_subjects([machine.subject(workers=2), machine.subject(noise=0.1)])
+    [unclear] = compare_subjects([baseline, machine.subject(noise=0.1)])
     assert (unclear.verdict, len(unclear.set_ratios)) == ("inconclusive", 10)
     assert 0.05 < unclear.detectable < 0.2
 

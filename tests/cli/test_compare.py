@@ -12,7 +12,7 @@ import torch
 from pace import END_S, WAIT_S
 
 def make():
-    for _ in range(20):
+    for _ in range(100):
         time.sleep(WAIT_S)
         yield torch.zeros(4)
     time.sleep(END_S)
@@ -20,7 +20,7 @@ def make():
 QUICKLY = "--budget", 0.3, "--threshold", 0.3, "--json"
 
 
-def pace(wait_s=0.001, end_s=0):
+def pace(wait_s=0.0002, end_s=0):
     return f"WAIT_S, END_S = {wait_s}, {end_s}\n"
 
 
@@ -39,9 +39,9 @@ def test_compare_gives_each_case_a_verdict_and_saves_it(dlbench, tmp_path):
 def test_a_gate_fails_a_slower_working_tree_and_leaves_it_untouched(dlbench, tmp_path):
     project, summary = tmp_path / "project", tmp_path / "summary.md"
     commit(project, {"data.py": LOADER, "src/pace.py": pace()})
-    write_files(project, {"src/pace.py": pace(0.005)})
+    write_files(project, {"src/pace.py": pace(0.001)})
     git(project, "add", "src")
-    write_files(project, {"src/pace.py": pace(0.02), "untracked.txt": "mine"})
+    write_files(project, {"src/pace.py": pace(0.005), "untracked.txt": "mine"})
     before = snapshot(project)
     gate = "gate", "data.py:make", "--base", "HEAD", "--markdown", summary
     done = dlbench(*gate, *QUICKLY, cwd=project, PYTHONPATH=str(project / "src"))
@@ -66,7 +66,7 @@ def test_a_slow_end_of_epoch_is_caught_against_an_environment_without_dlbench(dl
     write_files(packages, {"torch.pth": sysconfig.get_path("purelib"), "pace.py": pace()})
     write_files(tmp_path, {"data.py": LOADER.replace("from pace", "import last\nfrom pace")})
     write_files(tmp_path, {"last.py": "import sys; sys.path.append('new')"})
-    write_files(tmp_path, {"new/pace.py": pace(end_s=0.8)})
+    write_files(tmp_path, {"new/pace.py": pace(end_s=0.4)})
     done = dlbench("gate", "data.py:make", "--base-python", "old", *QUICKLY)
     [found] = json.loads(done.stdout)["comparisons"]
     verdicts = {check["metric"]: check["verdict"] for check in found["checks"]}

@@ -1,7 +1,5 @@
 import json
-import os
 import signal
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.helpers import LOADERS, commit, target, wait_for
+from tests.helpers import LOADERS, assert_nothing_private, commit, target, wait_for
 
 
 def test_json_is_one_document_and_a_failure_stops_no_other_case(dlbench, tmp_path):
@@ -22,8 +20,14 @@ def test_json_is_one_document_and_a_failure_stops_no_other_case(dlbench, tmp_pat
     assert (document["commit"]["hash"], document["commit"]["dirty"]) == (head, False)
     [saved] = (tmp_path / "results" / "runs").iterdir()
     assert json.loads(saved.read_text()) == document
-    for private in (str(LOADERS.parent), sys.prefix, socket.gethostname()):
-        assert private not in saved.read_text()
+    assert_nothing_private(saved, LOADERS.parent)
+
+
+def test_workers_can_share_batches_under_a_long_temporary_folder(dlbench, tmp_path):
+    deep = tmp_path / ("x" * 60)
+    deep.mkdir()
+    done = dlbench("run", "mock-gpt/torch[num_workers=1]", "--budget", 0.1, TMPDIR=str(deep))
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_users_file_is_swept_and_reaches_spawned_workers(dlbench, tmp_path):
@@ -44,12 +48,10 @@ def test_a_users_file_is_swept_and_reaches_spawned_workers(dlbench, tmp_path):
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_however_it_ends_finished_cases_are_kept_and_nothing_is_left(tmp_path, ending):
-    log, scratch = tmp_path / "log", tmp_path / "scratch"
-    scratch.mkdir()
+    log = tmp_path / "log"
     targets = target("endless"), f"{target('stubborn')}[log={log}]"
     with subprocess.Popen(
         [sys.executable, "-m", "bench_lib", "run", *targets, "--budget", "0.1"],
-        env=os.environ | {"TMPDIR": str(scratch)},
         cwd=tmp_path,
         # A shell's background job inherits an ignored Ctrl-C.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
@@ -60,7 +62,7 @@ def test_however_it_ends_finished_cases_are_kept_and_nothing_is_left(tmp_path, e
         command.send_signal(ending)
     assert command.returncode == (130 if ending == signal.SIGINT else -ending)
     wait_for(lambda: not any(map(psutil.pid_exists, left["pids"])))
-    wait_for(lambda: not Path(left["segment"]).exists() and not list(scratch.glob("dlbench-*")))
+    wait_for(lambda: not any(Path(left[name]).exists() for name in ("segment", "scratch")))
     [saved] = (tmp_path / "results" / "runs").iterdir()
     assert [result["status"] for result in json.loads(saved.read_text())["results"]] == ["ok"]
 

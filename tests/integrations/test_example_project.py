@@ -1,9 +1,7 @@
 """Runs examples/my_project under the real asv and the real pytest-benchmark."""
 
 import json
-import os
 import shutil
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from bench_lib.report.dashboard.collect import collect
-from tests.helpers import commit, write_files
+from tests.helpers import assert_nothing_private, commit, outside_pytest, write_files
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "my_project"
 
@@ -22,7 +20,7 @@ def project(tmp_path):
 
 
 def run(project, *arguments):
-    variables = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
+    variables = outside_pytest()
     variables |= {"HOME": str(project.parent), "ASV_PYTHONPATH": str(project / "src")}
     command = [sys.executable, "-B", "-m", *arguments]
     return subprocess.run(command, cwd=project, env=variables, capture_output=True, text=True)
@@ -48,7 +46,10 @@ def test_under_asv_a_slower_commit_is_worse_and_has_samples(project):
     assert [row.split("|")[1].strip() for row in rows] == ["+", "+"]
     assert all("±" in row for row in rows)
     series = collect(project / "results").current
-    assert [(s.result.workers, s.result.status) for s in series] == [(0, "ok"), (2, "ok")]
+    assert [(s.result.settings["num_workers"], s.result.status) for s in series] == [
+        (0, "ok"),
+        (2, "ok"),
+    ]
 
 
 def test_under_pytest_ops_is_samples_per_second_and_a_slowdown_fails(project):
@@ -61,8 +62,7 @@ def test_under_pytest_ops_is_samples_per_second_and_a_slowdown_fails(project):
         figures = entry["extra_info"]
         assert 1 / entry["stats"]["max"] <= figures["samples_per_s"] <= 1 / entry["stats"]["min"]
         assert figures["tokens_per_s"] == pytest.approx(512 * figures["samples_per_s"])
-    for private in (socket.gethostname(), str(project), sys.prefix):
-        assert private not in saved.read_text()
+    assert_nothing_private(saved, project)
     assert len(collect(project / "results").current) == 2
     slow_down(project)
     judging = "--benchmark-compare", "--benchmark-compare-fail=mean:50%"

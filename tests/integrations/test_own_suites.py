@@ -11,6 +11,7 @@ from bench_lib.integrations.asv_bridge import measure_cases
 from bench_lib.integrations.asv_suite import built_in_classes
 from bench_lib.model import Case
 from bench_lib.suites import SUITES
+from tests.helpers import outside_pytest
 
 ROOT = Path(__file__).parents[2]
 STANDARD = sorted(case.label for case in SUITES["standard"])
@@ -18,8 +19,8 @@ STANDARD = sorted(case.label for case in SUITES["standard"])
 
 def collected(*options):
     command = [sys.executable, "-m", "pytest", "--collect-only", "-q", *options]
-    lines = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout.splitlines()
-    return [line for line in lines if "::" in line]
+    done = subprocess.run(command, cwd=ROOT, env=outside_pytest(), capture_output=True, text=True)
+    return [line for line in done.stdout.splitlines() if "::" in line]
 
 
 def test_asv_has_the_standard_suite():

@@ -32,7 +32,7 @@ def test_a_ramp_of_no_height_or_length_is_the_full_batch(rampup):
     assert replace(RAMPED, rampup=rampup).global_batch_size_at(0) == 16
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=60)
+@settings(max_examples=60)
 @given(st.integers(0, 20), st.integers(1, 60), st.integers(1, 5), st.integers(1, 4), st.booleans())
 def test_ranks_deliver_each_remaining_sample_once(consumed, left, micro, ranks, drop_last):
     samplers = [
