@@ -26,9 +26,9 @@ class Plan:
     """The default measuring time for each comparison."""
 
 
-ALONE = Plan(sets=5, seconds=15.0)
+ALONE = Plan(sets=5, seconds=14.5)
 """Few sets and long ones, so that each process runs long enough to meet a rare stall."""
-WITH_WORKERS = Plan(sets=10, seconds=34.0)
+WITH_WORKERS = Plan(sets=10, seconds=35.0)
 """Processes that share cores settle into a pace of their own, so it takes more sets."""
 
 

@@ -11,7 +11,7 @@ from ..timing.environment import available_memory_bytes
 from ..timing.readings import Opening, Slice
 from ..trials.handle import Subject, TrialHandle
 from .intervals import Work
-from .turns import LONGEST_SLICE_S, rest, turn_seconds, work_of
+from .turns import LONGEST_SLICE_S, on_one_core, rest, turn_seconds, work_of
 
 _FEWEST_ROUNDS = 2
 _MEMORY_MARGIN = 1.5
@@ -61,7 +61,8 @@ def run_interleaved(contenders: list[Contender], span: Span, order: random.Rando
         seconds, whole_epochs = span(openings), _time_whole_epochs(openings)
         turn_s = max(turn_seconds(opening, seconds / len(live)) for opening in openings)
         timed = dict.fromkeys(live, Slice())
-        deadline, rounds, core = time.monotonic() + seconds, 0, None
+        core = stack.enter_context(on_one_core(not contenders[0].subject.in_process))
+        deadline, rounds = time.monotonic() + seconds, 0
         while rounds < _FEWEST_ROUNDS or time.monotonic() < deadline:
             rounds += 1
             for contender in order.sample(list(live), len(live)):
@@ -70,7 +71,6 @@ def run_interleaved(contenders: list[Contender], span: Span, order: random.Rando
                     timed[contender] += trial.order(
                         "slice", Slice, seconds=turn_s, whole_epochs=whole_epochs, core=core
                     )
-                    core = trial.tree.core
                     _settle(contender, trial, opening)
                 if contender.error:
                     return  # Its processes may be spinning beside the others: start afresh.

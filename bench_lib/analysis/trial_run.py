@@ -8,7 +8,7 @@ from ..model import Trial
 from ..timing.readings import Closing, Opening, Reference, Slice
 from ..timing.resources import Usage
 from ..trials.handle import Subject, TrialHandle
-from .turns import LONGEST_SLICE_S, rest, turn_seconds, work_of
+from .turns import LONGEST_SLICE_S, USUAL_TURN_S, rest, turn_seconds, work_of
 
 _REFERENCE_S = 0.006
 
@@ -70,6 +70,7 @@ def _take_slices(
         turn_s = seconds  # Each slice starts with an empty queue, as training does only once.
     else:
         turn_s = turn_seconds(opening, seconds) if pausable else min(seconds, LONGEST_SLICE_S)
+    turn_s = max(turn_s, USUAL_TURN_S)
     steady, reference = Slice(), Reference()
     deadline = time.monotonic() + seconds
     while not steady.seconds or time.monotonic() + turn_s / 2 < deadline:

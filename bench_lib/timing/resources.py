@@ -12,6 +12,8 @@ import psutil
 
 _GONE = (psutil.Error, OSError)
 _SHARED_MEMORY_LINKS = ("/dev/shm/", "/memfd:")
+_PIDS_LAST_S = 0.05
+"""Listing a tree takes as long as a short turn, so the list is kept for this long."""
 _SAMPLING_SHARE = 0.03
 """Reading a process's memory takes milliseconds, so sampling may use only this much of a core."""
 
@@ -44,7 +46,8 @@ class ProcessTree:
     def __init__(self, pid: int, forked_from: int | None = None) -> None:
         self._root = psutil.Process(pid)
         self._forked_from = [] if forked_from is None else [psutil.Process(forked_from)]
-        self._next_sample = 0.0
+        self._next_sample = self._pids_expire = 0.0
+        self._pids: list[int] = []
         self.peak_memory_bytes = self.peak_shared_bytes = 0
 
     @property
@@ -53,13 +56,6 @@ class ProcessTree:
             return self._root.status() != psutil.STATUS_ZOMBIE
         except psutil.Error:
             return False
-
-    @property
-    def core(self) -> int | None:
-        """The core on which the root last ran."""
-        with suppress(psutil.Error):
-            return self._root.cpu_num()
-        return None
 
     def members(self) -> list[psutil.Process]:
         try:
@@ -99,11 +95,15 @@ class ProcessTree:
     def wait_until_quiet(self, limit_s: float) -> bool:
         """Wait until no thread in the tree wants a core. False if one still does at the limit."""
         deadline = time.monotonic() + limit_s
-        pids = [process.pid for process in self.members()]
-        while any(_is_running(pid) for pid in pids):
+        if time.monotonic() > self._pids_expire:
+            self._pids = [process.pid for process in self.members()]
+            self._pids_expire = time.monotonic() + _PIDS_LAST_S
+        os.sched_yield()  # The root may be waiting for this very core, to go to sleep on.
+        nap_s = 2e-5
+        while any(_is_running(pid) for pid in self._pids):
             if time.monotonic() > deadline:
                 return False
-            time.sleep(0.001)
+            time.sleep(nap_s := min(2 * nap_s, 0.001))
         return True
 
 

@@ -13,7 +13,8 @@ from .stream import Stream, Stretch
 from .waits import histogram_of
 
 _WARM_UP_S = 0.03
-_CHEAP_BATCH_S = 0.002
+_COLD_BATCHES, _FEWEST_WARM_BATCHES = 2, 8
+_COLD_START_NS = 1_000_000
 
 
 class Stopwatch:
@@ -30,6 +31,7 @@ class Stopwatch:
         self._contents = Contents()
         self._pace_s = 0.0
         self._length: int | None = None
+        self._own_cores: set[int] = set()
         self._first_samples = self._delivered = self._turnovers = 0
         self._end_wait_s = self._turnover_total_s = 0.0
 
@@ -89,9 +91,12 @@ class Stopwatch:
         whole_epochs: bool = False,
         core: int | None = None,
     ) -> Slice:
-        """Time about `seconds` of the steady state, or of whole epochs where there is none."""
-        if core is not None:
-            _move_to(core)
+        """Time about `seconds` of the steady state, or of whole epochs where there is none.
+
+        Afterwards the process waits on `core`, so that its next slice starts there.
+        """
+        if self._own_cores:
+            os.sched_setaffinity(0, self._own_cores)
         step = partial(self._sleep, step_s) if step_s else None
         timed: list[Stretch] = []
         waits: list[int] = []
@@ -106,7 +111,12 @@ class Stopwatch:
             )
             timed.append(stretch)
             timed_s += stretch.seconds
+        if not (whole_epochs or self._pipeline.drain):
+            timed_s -= _forgive_cold_start(waits)
         self._inspect()
+        if core is not None and core in (allowed := os.sched_getaffinity(0)):
+            self._own_cores = allowed
+            os.sched_setaffinity(0, {core})
         return Slice(
             samples=sum(stretch.samples for stretch in timed),
             seconds=timed_s,
@@ -162,9 +172,7 @@ class Stopwatch:
     ) -> Stretch:
         if self._stream.between_epochs:
             self._begin_epoch()
-        # With no queue to empty, one batch still brings the loader back into the caches.
-        drain = self._pipeline.drain or int(self._pace_s < _CHEAP_BATCH_S)
-        self._take(batches=drain)
+        self._take(batches=self._pipeline.drain)
         if step and not self._stream.between_epochs:
             step()  # As in MLPerf Storage, the first step's wait does not count.
         if self._stream.between_epochs:
@@ -222,9 +230,18 @@ def _moved_to_device(loader: Any) -> tuple[int, Any]:
     return 0, None
 
 
-def _move_to(core: int) -> None:
-    """Hop to a core without staying bound to it. Shared cores differ in speed by the second."""
-    allowed = os.sched_getaffinity(0)
-    if core in allowed:
-        os.sched_setaffinity(0, {core})
-        os.sched_setaffinity(0, allowed)
+def _forgive_cold_start(waits: list[int]) -> float:
+    """Take off the first waits what refilling the caches added to them. Returns those seconds.
+
+    Leaving those batches out instead would drop any stall among them, and the cheap batches
+    that follow each slow one.
+    """
+    warm = waits[_COLD_BATCHES:]
+    if len(warm) < _FEWEST_WARM_BATCHES:
+        return 0.0
+    usual, left = sum(warm) // len(warm), _COLD_START_NS
+    for place in range(_COLD_BATCHES):
+        excess = min(max(waits[place] - usual, 0), left)
+        waits[place] -= excess
+        left -= excess
+    return (_COLD_START_NS - left) / 1e9

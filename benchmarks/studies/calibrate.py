@@ -17,6 +17,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from bench_lib.model import METHOD_REVISION, Case
 from bench_lib.settings import Settings
 from bench_lib.timing.environment import describe_environment
@@ -60,14 +62,15 @@ ROWS = {
 
 def repeat_once(row: Row, tool: str, scratch: Path) -> dict[str, Any]:
     base: Settings = {"num_workers": row.workers}
-    head, start = base | row.change, time.monotonic()
+    head, start, stolen_before = base | row.change, time.monotonic(), psutil.cpu_times().steal
     if tool == "dlbench":
         with _neighbour(row.neighbour):
             found = _dlbench_comparison(base, head)
     else:
         judge = asv_verdict if tool == "asv" else pytest_verdict
         found = {"verdict": judge(scratch / tool, base, head)}
-    return {"tool": tool, "seconds": round(time.monotonic() - start, 1), **found}
+    seconds, stolen_s = time.monotonic() - start, psutil.cpu_times().steal - stolen_before
+    return {"tool": tool, "seconds": round(seconds, 1), "stolen_s": round(stolen_s, 1), **found}
 
 
 def _dlbench_comparison(base: Settings, head: Settings) -> dict[str, Any]:

@@ -32,7 +32,6 @@ class Machine:
         """`noise` is the spread between processes."""
         pipeline = Pipeline(workers=traits.get("workers", 0))
         tree = SimpleNamespace(
-            core=None,
             peak_memory_bytes=traits.get("memory", 0),
             sample_memory=lambda: None,
             wait_until_quiet=lambda _: traits.get("rests", True),
@@ -44,7 +43,7 @@ class Machine:
 
             def order(name, _, seconds=0.0, **arguments):
                 if name == "open":
-                    return Opening(0, 0, 0, pipeline, batch_s, False, None, None, None)
+                    return Opening(0, 0, 0, pipeline, batch_s or 0.001, False, None, None, None)
                 if error:
                     raise error
                 seconds = max(seconds, batch_s)

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from bench_lib.errors import LoaderError
+from bench_lib.timing.readings import Slice
 from bench_lib.timing.stopwatch import Stopwatch
 
 BATCH = torch.zeros(4, 2)
@@ -100,6 +101,34 @@ def test_a_stall_counts_in_full(clock):
     timed = stopwatch.slice(12)
     assert rate(timed) == pytest.approx(4000 / 1.2, rel=0.01)
     assert timed.longest_wait_s == pytest.approx(0.201)
+
+
+def test_short_slices_read_the_true_rate_of_a_loader_that_works_in_bursts(clock):
+    def reading_row_groups():
+        for index in itertools.count(1):
+            clock.sleep(0.0301 if index % 100 == 0 else 0.0001)
+            yield BATCH
+
+    stopwatch = watch(clock, reading_row_groups)
+    stopwatch.open(walk_s=0, known_pipeline={})
+    timed = sum((stopwatch.slice(0.004) for _ in range(600)), Slice())
+    assert rate(timed) == pytest.approx(400 / 0.04, rel=0.005)
+
+
+@pytest.mark.parametrize(("delay_s", "counted_s"), [(0.0005, 0), (0.2, 0.199)])
+def test_a_cold_start_is_forgiven_and_a_stall_in_its_place_is_not(clock, delay_s, counted_s):
+    delays = []
+
+    def batches():
+        while True:
+            clock.sleep(0.0001 + (delays.pop() if delays else 0))
+            yield BATCH
+
+    stopwatch = watch(clock, batches)
+    stopwatch.open(walk_s=0)
+    delays.append(delay_s)
+    timed = stopwatch.slice(0.3)
+    assert timed.seconds == pytest.approx(timed.samples / 4 * 0.0001 + counted_s)
 
 
 @pytest.mark.parametrize("depth", [2, 32, 300])
