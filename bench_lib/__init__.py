@@ -10,17 +10,28 @@ from typing import TYPE_CHECKING, Any
 from .errors import UsageError
 
 if TYPE_CHECKING:
-    from .api import Comparisons, Result, compare, measure
-    from .model import Comparison, Estimate
+    from .api import Audit, Comparisons, Result, audit, compare, measure
+    from .model import Comparison, Estimate, Finding
 
-__all__ = ["Comparison", "Comparisons", "Estimate", "Result", "UsageError", "compare", "measure"]
+__all__ = [
+    "Audit",
+    "Comparison",
+    "Comparisons",
+    "Estimate",
+    "Finding",
+    "Result",
+    "UsageError",
+    "audit",
+    "compare",
+    "measure",
+]
 
 
 def __getattr__(name: str) -> Any:
     # Lazily, so that the command starts fast and `bench_lib.loading` brings in nothing else.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = ".model" if name in ("Comparison", "Estimate") else ".api"
+    home = ".model" if name in ("Comparison", "Estimate", "Finding") else ".api"
     return getattr(import_module(home, __name__), name)
 
 

@@ -1,14 +1,15 @@
 """The Python interface. It prints nothing and saves nothing."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from typing import Any
 
 from . import model
+from .analysis.audit.auditor import audit_subject
 from .analysis.compare import compare_subjects
 from .analysis.run import measure_subject
 from .errors import UsageError
 from .report import terminal
+from .report.audit_text import audit_view
 from .selection import as_sweep, combinations, select_cases
 from .settings import Value
 from .trials.handle import Subject
@@ -37,10 +38,22 @@ class Comparisons(tuple[model.Comparison, ...]):
         return terminal.as_html(terminal.comparisons_view(self))
 
 
+class Audit(model.Audit):
+    """What one loader delivers. docs/results.md describes the fields."""
+
+    def __repr__(self) -> str:
+        return terminal.as_text(audit_view(self))
+
+    def _repr_html_(self) -> str:
+        return terminal.as_html(audit_view(self))
+
+
 def measure(
     target: Any,
     settings: Mapping[str, Value] | None = None,
     *,
+    ranks: int | None = None,
+    audit: bool = False,
     budget: float | None = None,
     trials: int = FEWEST_TRIALS,
     timeout: float = TIMEOUT_S,
@@ -54,14 +67,15 @@ def measure(
     live loader, dataset or function, measured in this one. A loader that fails gives a result
     whose `status` says so; wrong usage raises `UsageError`.
     """
-    options = Options(budget, trials, timeout, step_time, sample_field, samples_per_batch)
+    options = Options(budget, trials, timeout, step_time, sample_field, samples_per_batch, audit)
     with Launcher() as launcher:
-        return measure_one(target, settings, options, launcher)
+        return measure_one(target, _with_ranks(settings, ranks), options, launcher)
 
 
 def compare(
     *targets: Any,
     settings: Mapping[str, Value | Sequence[Value]] | None = None,
+    audit: bool = False,
     threshold: float = THRESHOLD,
     budget: float | None = None,
     timeout: float = TIMEOUT_S,
@@ -74,32 +88,77 @@ def compare(
     is a sweep, as in `compare(loader, settings={"num_workers": [0, 2]})`.
     """
     options = Options(
-        budget, timeout=timeout, sample_field=sample_field, samples_per_batch=samples_per_batch
+        budget,
+        timeout=timeout,
+        sample_field=sample_field,
+        samples_per_batch=samples_per_batch,
+        audit=audit,
     )
     with Launcher() as launcher:
         subjects = _subjects(targets, settings, options, launcher)
         return Comparisons(compare_subjects(subjects, threshold))
 
 
+def audit(
+    target: Any,
+    settings: Mapping[str, Value] | None = None,
+    *,
+    ranks: int | None = None,
+    id_field: str | None = None,
+    budget: float | None = None,
+    timeout: float = TIMEOUT_S,
+    sample_field: str | None = None,
+    samples_per_batch: int | None = None,
+) -> Audit:
+    """Check what a loader delivers, across workers, epochs and ranks.
+
+    Targets are as for `measure`; `ranks` needs one that is named. A live loader is taken through
+    several epochs, with `set_epoch` called and its state loaded as a training loop would.
+    """
+    options = Options(
+        budget, timeout=timeout, sample_field=sample_field, samples_per_batch=samples_per_batch
+    )
+    with Launcher() as launcher:
+        subject = _only_subject(target, _with_ranks(settings, ranks), options, launcher)
+        return Audit(**vars(audit_subject(subject, id_field)))
+
+
 def measure_one(
-    target: Any, settings: Mapping[str, Value] | None, options: Options, launcher: Launcher | None
+    target: Any,
+    settings: Mapping[str, Value] | None,
+    options: Options,
+    launcher: Launcher,
+    in_process: bool = False,
 ) -> Result:
+    """`in_process` holds for any target but one with ranks, which are processes by nature."""
+    subject = _only_subject(target, settings, options, launcher)
+    if in_process and not (subject.in_process or subject.case.ranks):
+        subject = in_this_process(subject.case, options)
+    return Result(**vars(measure_subject(subject)))
+
+
+def _with_ranks(settings: Mapping[str, Value] | None, ranks: int | None) -> Mapping[str, Value]:
+    return {**(settings or {}), **({} if ranks is None else {"ranks": ranks})}
+
+
+def _only_subject(
+    target: Any, settings: Mapping[str, Value] | None, options: Options, launcher: Launcher
+) -> Subject:
     subjects = _subjects([target], settings, options, launcher)
     if len(subjects) != 1:
-        raise UsageError(f"that is {len(subjects)} cases: measure each, or compare them")
-    measured = measure_subject(subjects[0])
-    return Result(**{field.name: getattr(measured, field.name) for field in fields(measured)})
+        raise UsageError(f"that is {len(subjects)} cases: take one at a time, or compare them")
+    return subjects[0]
 
 
 def _subjects(
     targets: Sequence[Any],
     settings: Mapping[str, Value | Sequence[Value]] | None,
     options: Options,
-    launcher: Launcher | None,
+    launcher: Launcher,
 ) -> list[Subject]:
-    """Without a launcher, or with a live target, every trial runs in this process."""
+    """With a live target among them, every trial runs in this process."""
     sweep = as_sweep(settings)
-    if launcher and all(isinstance(target, str) for target in targets):
+    if all(isinstance(target, str) for target in targets):
         return [in_fresh_processes(c, options, launcher) for c in select_cases(targets, sweep)]
     subjects = []
     for place, target in enumerate(targets, 1):

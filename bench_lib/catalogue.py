@@ -17,6 +17,7 @@ LOADER_SETTINGS = {
         None, "how workers start; none is the platform's", (str,), ("fork", "spawn", "forkserver")
     ),
 }
+RANKS = Setting(None, "processes in a torch.distributed group", (int,), minimum=1)
 DELIVERY_SETTINGS = {
     "dtype": Setting("fp32", "precision of floating fields", choices=("fp32", "fp16", "bf16")),
     "cast": Setting("worker", "where the cast happens", choices=("worker", "consumer", "device")),
@@ -36,6 +37,7 @@ class Workload:
     """Raise this when the work that it stands for changes; histories then start a new series."""
     imports: tuple[str, ...] = ()
     """Slow third-party modules, imported once before trials are forked."""
+    stream: bool = False
 
 
 @dataclass(frozen=True)
@@ -123,8 +125,12 @@ _TOKENIZER = ("tokenizers", "transformers.tokenization_utils_base")
 
 WORKLOADS = {
     "mock-gpt": Workload("NeMo's random pretraining tokens", 4, _MOCK_GPT),
-    "iterable": Workload("Cerebras's sharded, shuffled stream of 10,000 rows", 64, _STREAM),
-    "iterable-tiny": Workload("the same stream with 9 rows: all turn-over", 2, _STREAM),
+    "iterable": Workload(
+        "Cerebras's sharded, shuffled stream of 10,000 rows", 64, _STREAM, stream=True
+    ),
+    "iterable-tiny": Workload(
+        "the same stream with 9 rows: all turn-over", 2, _STREAM, stream=True
+    ),
     "collate-pairs": Workload(
         "sentence pairs, padded by transformers", 32, _PAIRS, imports=_TOKENIZER
     ),
@@ -147,7 +153,12 @@ BACKENDS = {
         {
             "mixed_precision": Setting(
                 "no", "autocast of the training step", choices=("no", "fp16", "bf16")
-            )
+            ),
+            "split_batches": Setting(False, "cut each batch among the ranks"),
+            "dispatch_batches": Setting(
+                None, "rank 0 loads for all; none is accelerate's choice", (bool,)
+            ),
+            "seedable_sampler": Setting(False, "shuffle with accelerate's seedable sampler"),
         },
         imports=("accelerate",),
     ),
@@ -161,7 +172,7 @@ def targets() -> list[str]:
 def declared_settings(target: str) -> dict[str, Setting]:
     workload, backend = _parts(target)
     batch_size = replace(LOADER_SETTINGS["batch_size"], default=workload.batch_size)
-    common = LOADER_SETTINGS | {"batch_size": batch_size} | DELIVERY_SETTINGS
+    common = LOADER_SETTINGS | {"batch_size": batch_size} | DELIVERY_SETTINGS | {"ranks": RANKS}
     return common | workload.settings | backend.settings
 
 
@@ -179,6 +190,10 @@ def all_settings(case: Case) -> Settings:
     """The case's settings, with the defaults of a built-in case filled in."""
     declared = declared_settings(case.target) if case.built_in else {}
     return {key: setting.default for key, setting in declared.items()} | case.settings
+
+
+def is_stream(case: Case) -> bool:
+    return _parts(case.target)[0].stream
 
 
 def revision(case: Case) -> str:

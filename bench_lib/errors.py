@@ -12,6 +12,10 @@ class UnsupportedError(Exception):
     """A setting cannot take effect here. The message is the reason."""
 
 
+class InvalidError(Exception):
+    """The loader delivers the wrong data, so it gets no figure. The message is the evidence."""
+
+
 class LoaderError(Exception):
     """The loader crashed, hung or delivered nothing. `detail` holds its traceback or stacks."""
 

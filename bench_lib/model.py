@@ -13,6 +13,8 @@ WAIT_BUCKETS_PER_DECADE = 20
 
 Status: TypeAlias = Literal["ok", "unsupported", "failed", "invalid"]
 Verdict: TypeAlias = Literal["faster", "slower", "same", "inconclusive"]
+Severity: TypeAlias = Literal["error", "warning", "note"]
+Command: TypeAlias = Literal["run", "compare", "gate", "audit", "pytest"]
 Histogram: TypeAlias = dict[int, int]
 """Batches by wait: bucket k starts at 10 ** (k / WAIT_BUCKETS_PER_DECADE) nanoseconds."""
 
@@ -27,6 +29,12 @@ class Case:
     @property
     def built_in(self) -> bool:
         return ":" not in self.target
+
+    @property
+    def ranks(self) -> int | None:
+        """None runs it in one process with no torch.distributed."""
+        ranks = self.settings.get("ranks")
+        return ranks if isinstance(ranks, int) else None
 
     @property
     def location(self) -> str:
@@ -84,6 +92,7 @@ class Trial:
     cpu_s_per_1000_samples: float | None = None
     peak_memory_bytes: int | None = None
     peak_shared_bytes: int | None = None
+    rank_rates: tuple[float, ...] = ()
 
     @property
     def seconds_per_sample(self) -> float:
@@ -109,10 +118,15 @@ class Result:
     revision: str | None = None
     """`WORKLOAD.METHOD` revisions. Figures of unlike revisions are not comparable."""
     in_process: bool = False
+    audited: bool = False
+    """What it delivers was checked before it was timed."""
     workers: int | None = None
     above_cores: bool = False
     step_time_s: float | None = None
     samples_per_s: Estimate | None = None
+    rank_samples_per_s: tuple[Estimate, ...] = ()
+    """With ranks, the rate of each; `samples_per_s` is their sum."""
+    slowest_rank: int | None = None
     whole_epochs: bool = False
     """Epochs were too short to have a steady state, so `samples_per_s` includes turn-over."""
     tokens_per_s: Estimate | None = None
@@ -176,6 +190,8 @@ class Comparison:
     samples_per_s: float | None = None
     baseline_samples_per_s: float | None = None
     in_process: bool = False
+    audited: bool = False
+    """What both sides deliver was checked before they were timed."""
     whole_epochs: bool = False
     turn_s: float | None = None
     """How long one side ran before the other had its turn."""
@@ -187,6 +203,74 @@ class Comparison:
     @property
     def regressed(self) -> bool:
         return self.verdict == "slower" or any(c.verdict == "worse" for c in self.checks)
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    severity: Severity
+    message: str
+    """With the measured evidence."""
+    fix: str
+    counts: dict[str, int] = field(default_factory=dict)
+    examples: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Shuffle:
+    """Rank correlations of the first rank's order: 0 is a full shuffle, and 1 is none."""
+
+    changes: bool
+    """The second epoch's order differs from the first's."""
+    epoch_correlation: float | None
+    source_correlation: float | None
+
+
+@dataclass(frozen=True)
+class RankShare:
+    samples: int
+    batches: int
+
+
+@dataclass(frozen=True)
+class Audit:
+    """What one case delivers. `status` is `invalid` if a finding is an error."""
+
+    case: str
+    label: str
+    settings: Settings
+    status: Status
+    reason: str | None = None
+    detail: str | None = None
+    in_process: bool = False
+    samples: int | None = None
+    """In the first epoch, over all ranks."""
+    digest: str | None = None
+    """Of their contents, whatever their order, batching or padding."""
+    complete: bool = False
+    """The first epoch was walked to its end."""
+    told_apart_by: Literal["id", "index", "content"] | None = None
+    ranks: tuple[RankShare, ...] = ()
+    shuffle: Shuffle | None = None
+    findings: tuple[Finding, ...] = ()
+    unchecked: tuple[str, ...] = ()
+
+
+Entry: TypeAlias = Result | Comparison | Audit
+
+
+@dataclass(frozen=True)
+class CheckNames:
+    names: list[str]
+
+
+@dataclass(frozen=True)
+class Conformance:
+    """One check of `selfcheck`."""
+
+    name: str
+    status: Literal["passed", "failed", "unsupported"]
+    reason: str | None = None
 
 
 @dataclass(frozen=True)
@@ -216,10 +300,12 @@ class Record:
     """One stored file: what one command measured, and under which conditions."""
 
     schema: int
-    command: Literal["run", "compare", "gate", "pytest"]
+    command: Command
     created: str
     """ISO 8601, in UTC."""
     commit: Commit | None
     environment: Environment
     results: tuple[Result, ...] = ()
     comparisons: tuple[Comparison, ...] = ()
+    audit: Audit | None = None
+    """Its keys stand at the top of the JSON."""

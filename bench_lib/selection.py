@@ -89,4 +89,5 @@ def _checked(case: Case) -> Case:
         raise UsageError(f"{case.target!r} is neither file.py:function nor module:function")
     if case.file and not Path(case.file).is_file():
         raise UsageError(f"no such file: {case.file}")
+    catalogue.RANKS.check("ranks", case.settings.get("ranks"))
     return case

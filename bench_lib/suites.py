@@ -87,6 +87,12 @@ _STANDARD = _suite(
     _case("iterable/accelerate"),
     _case("regression/accelerate"),
     _sweep("regression/accelerate", "mixed_precision", "no", "bf16", train=True),
+    # Over two ranks, what does each way of sharding cost: torch's, Megatron's, accelerate's?
+    _sweep("mock-gpt/torch", "sampler", "sequential", "megatron", ranks=2),
+    _sweep("mock-gpt/accelerate", "split_batches", False, True, ranks=2),
+    _case("mock-gpt/accelerate", ranks=2, dispatch_batches=True),
+    # And its seedable sampler?
+    _case("regression/accelerate", seedable_sampler=True),
     # What is the baseline for the cache?
     _case("calibration/torch"),
     # Which half precision is the cheaper cast, and where is it best done?

@@ -37,7 +37,12 @@ def test_live_loaders_are_compared():
 
 @pytest.mark.parametrize(
     ("what", "settings", "message"),
-    [(42, None, "not int"), ("iterable/*", None, "2 cases"), ([1], {"num_workers": -1}, "least 0")],
+    [
+        (42, None, "not int"),
+        ("iterable/*", None, "2 cases"),
+        ([1], {"ranks": 2}, "new processes"),
+        ([1], {"num_workers": -1}, "least 0"),
+    ],
 )
 def test_wrong_usage_raises(what, settings, message):
     with pytest.raises(bench_lib.UsageError, match=message):

@@ -5,14 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from .. import catalogue
-from ..errors import UnsupportedError
-from ..model import Comparison
+from ..errors import InvalidError, UnsupportedError
+from ..model import Comparison, Status
 from ..timing.readings import Opening
 from ..trials.handle import Subject
 from ..trials.options import THRESHOLD, check_comparison
 from . import conditions, intervals
+from .audit.vetting import vet
 from .process_set import CannotInterleaveError, Contender, run_interleaved, run_one_by_one
 
+_STATUSES: dict[type, Status] = {UnsupportedError: "unsupported", InvalidError: "invalid"}
 _FEWEST_SETS = 3
 _COARSE_TURN_S = 0.25
 _OVERRUN = 1.5
@@ -41,6 +43,9 @@ def compare_subjects(
     """The first subject is the baseline. `progress` gets the share that is done."""
     check_comparison(len(subjects), threshold)
     contenders = [Contender(subject) for subject in subjects]
+    for contender in contenders:
+        with contender.guarded():
+            contender.audited = vet(contender.subject)
     baseline, *others = contenders
     alpha /= len(others)  # Bonferroni: all the intervals hold at once.
     budget, order = baseline.subject.options.budget, random.Random()
@@ -104,7 +109,7 @@ def _judge(
     if error := side.error or baseline.error:
         return replace(
             comparison,
-            status="unsupported" if isinstance(error, UnsupportedError) else "failed",
+            status=_STATUSES.get(type(error), "failed"),
             reason=str(error) if side.error else f"the baseline: {error}",
             detail=getattr(error, "detail", None) or None,
         )
@@ -113,6 +118,7 @@ def _judge(
     return replace(
         comparison,
         ratio=ratio,
+        audited=side.audited and baseline.audited,
         verdict=intervals.verdict_of(ratio, threshold),
         detectable=intervals.detectable_change(side.work, baseline.work, alpha, threshold),
         samples_per_s=intervals.pooled_rate(side.work),

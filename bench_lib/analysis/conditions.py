@@ -3,10 +3,12 @@
 import os
 from collections.abc import Sequence
 
+from ..model import Estimate
 from ..timing.environment import describe_environment
 from ..timing.resources import Usage
 
 _BUSY_SHARE = 0.2
+_STRAGGLING = 0.8
 _NOTABLE_DISK_BYTES_PER_S = 5e6
 
 WHOLE_EPOCHS = (
@@ -22,6 +24,18 @@ def other_cpu_share(usages: Sequence[Usage]) -> float:
 
 def above_cores(workers: int | None) -> bool:
     return (workers or 0) > describe_environment().usable_cores
+
+
+def straggling_rank(rates: Sequence[Estimate]) -> list[str]:
+    if not rates:
+        return []
+    slowest, fastest = (pick(rates, key=lambda rate: rate.value) for pick in (min, max))
+    if slowest.high >= _STRAGGLING * fastest.value:
+        return []
+    return [
+        f"Rank {rates.index(slowest)} runs at {slowest.value / fastest.value:.0%} of the fastest. "
+        "Training waits for it at every step, so expect its rate on every rank, not the total."
+    ]
 
 
 def condition_warnings(usages: Sequence[Usage]) -> list[str]:

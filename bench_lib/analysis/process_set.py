@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
-from ..errors import LoaderError, UnsupportedError
+from ..errors import InvalidError, LoaderError, UnsupportedError
 from ..timing.environment import available_memory_bytes
 from ..timing.readings import Opening, Slice
 from ..trials.handle import Subject, TrialHandle
@@ -28,14 +28,15 @@ class Contender:
     total: Slice = field(default_factory=Slice)
     turns: int = 0
     opening: Opening | None = None
-    error: LoaderError | UnsupportedError | None = None
+    audited: bool = False
+    error: LoaderError | InvalidError | UnsupportedError | None = None
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
         """A side that fails drops out, and the others go on."""
         try:
             yield
-        except (LoaderError, UnsupportedError) as error:
+        except (LoaderError, InvalidError, UnsupportedError) as error:
             self.error = error
 
 

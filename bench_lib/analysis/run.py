@@ -5,13 +5,14 @@ from dataclasses import replace
 from statistics import fmean, median
 
 from .. import catalogue
-from ..errors import LoaderError, UnsupportedError
+from ..errors import InvalidError, LoaderError, UnsupportedError
 from ..model import Estimate, Result
 from ..timing.readings import Slice
 from ..timing.waits import summarise_waits
 from ..trials.handle import Subject
 from ..trials.options import TARGET_BUDGET_S
 from . import conditions
+from .audit.vetting import vet
 from .intervals import mean_estimate, scaled
 from .trial_run import TrialRun, run_trial
 
@@ -36,11 +37,14 @@ def measure_subject(
     seconds = (options.budget or TARGET_BUDGET_S) / options.trials
     runs: list[TrialRun] = []
     try:
+        result = replace(result, audited=vet(subject))
         for _ in range(options.trials):
             runs.append(run_trial(subject, seconds, _WALK_SHARE * seconds, runs))
             progress(len(runs) / options.trials)
     except UnsupportedError as error:
         return replace(result, status="unsupported", reason=str(error))
+    except InvalidError as error:
+        return replace(result, status="invalid", reason=str(error))
     except LoaderError as error:
         return replace(result, status="failed", reason=str(error), detail=error.detail or None)
     return _with_conditions(_with_costs(_with_rates(result, runs, case.built_in), runs), runs)
@@ -62,9 +66,12 @@ def _with_rates(result: Result, runs: list[TrialRun], built_in: bool) -> Result:
     copy_rates = [r for run in runs if (r := run.closing.pinned_copy_bytes_per_s)]
     busy = _estimate([run.trial.step_s and run.trial.step_s / run.trial.seconds for run in runs])
     relative = _estimate([run.trial.relative_cost for run in runs])
+    ranks = tuple(map(mean_estimate, zip(*(run.trial.rank_rates for run in runs), strict=True)))
     return replace(
         result,
         samples_per_s=rate,
+        rank_samples_per_s=ranks,
+        slowest_rank=min(range(len(ranks)), key=lambda rank: ranks[rank].value, default=None),
         whole_epochs=steady.whole_epochs,
         tokens_per_s=rate_of(tokens),
         unpadded_tokens_per_s=rate_of(unpadded),
@@ -101,10 +108,12 @@ def _with_conditions(result: Result, runs: list[TrialRun]) -> Result:
     warnings = conditions.condition_warnings(usages)
     if result.whole_epochs:
         warnings.append(conditions.WHOLE_EPOCHS)
+    warnings += conditions.straggling_rank(result.rank_samples_per_s)
+    ranks = len(result.rank_samples_per_s)
     return replace(
         result,
         workers=workers,
-        above_cores=conditions.above_cores(workers),
+        above_cores=conditions.above_cores((workers or 0) * max(ranks, 1)),
         other_cpu_share=conditions.other_cpu_share(usages),
         disk_read_bytes=sum(usage.disk_read_bytes for usage in usages),
         warnings=tuple(warnings),

@@ -34,7 +34,7 @@ def run_trial(
         handle.tree.sample_memory()
         steady_s = max(seconds / 2, seconds - opening.warm_up_s)
         before = handle.tree.usage()
-        steady, reference = _take_slices(handle, opening, steady_s, subject.options.step_time)
+        steady, reference = _take_slices(handle, opening, steady_s, subject)
         usage = handle.tree.usage().since(before)
         handle.tree.sample_memory()
         closing = handle.order("close", Closing)
@@ -57,15 +57,17 @@ def run_trial(
         cpu_s_per_1000_samples=1000 * max(usage.cpu_s - reference.cpu_s, 0) / steady.delivered,
         peak_memory_bytes=handle.tree.peak_memory_bytes,
         peak_shared_bytes=handle.tree.peak_shared_bytes,
+        rank_rates=tuple(samples / seconds for samples, seconds in steady.by_rank),
     )
     return TrialRun(trial, opening, steady, closing, usage)
 
 
 def _take_slices(
-    handle: TrialHandle, opening: Opening, seconds: float, step_s: float | None
+    handle: TrialHandle, opening: Opening, seconds: float, subject: Subject
 ) -> tuple[Slice, Reference]:
     """Alternate slices with the reference loop, where the loader can be paused for it."""
-    pausable = not (step_s or opening.pipeline.bottomless)
+    step_s = subject.options.step_time
+    pausable = not (step_s or opening.pipeline.bottomless or subject.case.ranks)
     if step_s:
         turn_s = seconds  # Each slice starts with an empty queue, as training does only once.
     else:

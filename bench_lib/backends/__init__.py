@@ -6,6 +6,7 @@ from typing import Any
 
 from ..catalogue import all_settings, built_in_case
 from ..settings import Settings
+from ..workloads.base import Options, Plan
 
 __all__ = ["prepare"]
 
@@ -15,9 +16,12 @@ def prepare(target: str, settings: Settings) -> Callable[[], Iterable[Any]]:
 
     Raises `UsageError` for bad input, and `UnsupportedError` for a setting that cannot take effect.
     """
-    options = all_settings(built_in_case(target, settings))
-    workload, backend = target.replace("-", "_").split("/")
-    plan = import_module(f"..workloads.{workload}", __name__).plan(options)
-    module = import_module(f".{backend}_backend", __name__)
-    build: Callable[[], Iterable[Any]] = module.prepare(plan, options)
+    module = import_module(f".{target.split('/')[1]}_backend", __name__)
+    build: Callable[[], Iterable[Any]] = module.prepare(*plan_of(target, settings))
     return build
+
+
+def plan_of(target: str, settings: Settings) -> tuple[Plan, Options]:
+    options = all_settings(built_in_case(target, settings))
+    workload = target.split("/")[0].replace("-", "_")
+    return import_module(f"..workloads.{workload}", __name__).plan(options), options

@@ -7,7 +7,7 @@ from typing import Any, Self
 from accelerate import Accelerator, DataLoaderConfiguration
 from accelerate.state import AcceleratorState, GradientState, PartialState
 
-from ..errors import UnsupportedError
+from ..errors import UnsupportedError, UsageError
 from ..workloads.base import Options, Plan
 from .delivery import Delivery
 from .stages import Stage, trained
@@ -20,6 +20,7 @@ def prepare(plan: Plan, options: Options) -> Callable[[], Iterable[Any]]:
     check_loader(options)
     delivery = Delivery.of_plan(plan, options)
     _check(plan, delivery, options["mixed_precision"])
+    _check_sharding(plan, options)
     plan = replace(plan, collate=delivery.collate(plan.collate))
 
     def build() -> Iterable[Any]:
@@ -45,12 +46,30 @@ def _check(plan: Plan, delivery: Delivery, precision: str) -> None:
         raise UnsupportedError("accelerate takes the first visible device, not one named by index")
 
 
+def _check_sharding(plan: Plan, options: Options) -> None:
+    if options["seedable_sampler"] and plan.shuffle_seed is None:
+        raise UnsupportedError("seedable_sampler has no effect: this case has no random sampler")
+    if options["split_batches"] and not options["ranks"]:
+        raise UnsupportedError("split_batches has no effect without ranks")
+    if options["split_batches"] and options["batch_size"] % options["ranks"]:
+        raise UsageError("split_batches needs a batch_size that is a multiple of ranks")
+
+
 def _prepared(plan: Plan, delivery: Delivery, options: Options) -> Iterable[Any]:
     accelerator = Accelerator(
         cpu=delivery.device.type == "cpu",
         mixed_precision=options["mixed_precision"],
-        dataloader_config=DataLoaderConfiguration(non_blocking=delivery.transfer == "non_blocking"),
+        dataloader_config=DataLoaderConfiguration(
+            non_blocking=delivery.transfer == "non_blocking",
+            split_batches=options["split_batches"],
+            dispatch_batches=options["dispatch_batches"],
+            use_seedable_sampler=options["seedable_sampler"],
+            data_seed=plan.shuffle_seed if options["seedable_sampler"] else None,
+        ),
     )
+    if accelerator.num_processes != (options["ranks"] or accelerator.num_processes):
+        found = accelerator.num_processes
+        raise RuntimeError(f"accelerate sees {found} of the {options['ranks']} ranks")
     stock = stock_loader(plan, options)
     loader = accelerator.prepare(stock)
     loader.base_dataloader.generator = stock.generator  # It is dropped for iterable datasets.

@@ -6,7 +6,8 @@ from itertools import count
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader
+import torch.distributed as dist
+from torch.utils.data import DataLoader, DistributedSampler
 
 from ..errors import UnsupportedError
 from ..workloads.base import Options, Plan
@@ -17,6 +18,10 @@ from .support import check_pinning, check_workers
 
 def prepare(plan: Plan, options: Options) -> Callable[[], Iterable[Any]]:
     check_loader(options)
+    in_a_group = bool(options["ranks"]) and dist.is_initialized()
+    by_sampler = in_a_group and plan.for_rank is None
+    if in_a_group and plan.for_rank:
+        plan = plan.for_rank(dist.get_rank(), dist.get_world_size())
     delivery = Delivery.of_plan(plan, options)
     plan = replace(plan, collate=delivery.collate(plan.collate))
     if plan.collate_only and (options["num_workers"] or options["pin_memory"]):
@@ -24,9 +29,9 @@ def prepare(plan: Plan, options: Options) -> Callable[[], Iterable[Any]]:
 
     def build() -> Iterable[Any]:
         if plan.collate_only:
-            fetched = list(stock_loader(replace(plan, collate=list), options))
+            fetched = list(stock_loader(replace(plan, collate=list), options, by_sampler))
             return delivery.wrap(mapped(fetched, plan.collate))
-        batches = delivery.wrap(_announcing_epochs(stock_loader(plan, options)))
+        batches = delivery.wrap(_announcing_epochs(stock_loader(plan, options, by_sampler)))
         if plan.training is None:
             return batches
         model = plan.training.model().to(delivery.device)
@@ -41,14 +46,18 @@ def check_loader(options: Options) -> None:
         check_pinning()
 
 
-def stock_loader(plan: Plan, options: Options) -> DataLoader[Any]:
+def stock_loader(plan: Plan, options: Options, distributed: bool = False) -> DataLoader[Any]:
+    dataset, shuffle = plan.dataset(), plan.shuffle_seed is not None
     batching: dict[str, Any] = {"batch_sampler": plan.batch_sampler}
     if plan.batch_sampler is None:
         batching = {key: options[key] for key in ("batch_size", "drop_last")}
+    if distributed:
+        seed = (plan.shuffle_seed or 0) % 2**63
+        batching["sampler"] = DistributedSampler(dataset, shuffle=shuffle, seed=seed)
     return DataLoader(
-        plan.dataset(),
+        dataset,
         **batching,
-        shuffle=plan.shuffle_seed is not None,
+        shuffle=shuffle and not distributed,
         collate_fn=plan.collate,
         num_workers=options["num_workers"],
         pin_memory=options["pin_memory"],
@@ -61,8 +70,8 @@ def stock_loader(plan: Plan, options: Options) -> DataLoader[Any]:
 
 
 def _announcing_epochs(loader: DataLoader[Any]) -> Iterable[Any]:
-    """Call the dataset's `set_epoch`, if it has one, as a training loop would."""
-    set_epoch = getattr(loader.dataset, "set_epoch", None)
+    """Call `set_epoch`, if the dataset or the sampler has it, as a training loop would."""
+    set_epoch = getattr(loader.dataset, "set_epoch", getattr(loader.sampler, "set_epoch", None))
     if set_epoch is None:
         return loader
     epochs = count()

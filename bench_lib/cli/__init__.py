@@ -8,12 +8,14 @@ import sys
 
 import typer
 
-from ..errors import UsageError
+from ..errors import LoaderError, UsageError
+from .audit import audit
 from .compare import compare, gate
-from .flags import INTERRUPTED, WRONG_USAGE
+from .flags import INTERRUPTED, LOADER_FAILED, WRONG_USAGE
 from .listing import list_cases
 from .report import report
 from .run import run
+from .selfcheck import selfcheck
 
 app = typer.Typer(
     help="Benchmarks for PyTorch dataloaders that hold on a noisy machine.",
@@ -23,7 +25,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("list")(list_cases)
-for command in (run, compare, gate, report):
+for command in (run, compare, gate, audit, selfcheck, report):
     app.command()(command)
 
 
@@ -33,6 +35,9 @@ def main() -> None:
         exit_code = app(sys.argv[1:] or ["--help"], prog_name="dlbench", standalone_mode=False)
     except (KeyboardInterrupt, typer.Abort):
         exit_code = INTERRUPTED
+    except LoaderError as error:  # No case took the blame: the director of this rank is gone.
+        typer.echo(f"dlbench: {error}", err=True)
+        exit_code = LOADER_FAILED
     except Exception as error:
         # The parser's errors are known by this method: typer has moved their classes about.
         if not (isinstance(error, UsageError) or hasattr(error, "format_message")):

@@ -15,6 +15,7 @@ from . import flags
 def compare(
     targets: flags.Targets = None,
     sweeps: flags.Sweeps = None,
+    audit: flags.AuditFirst = False,
     threshold: flags.Threshold = THRESHOLD,
     budget: flags.Budget = None,
     timeout: flags.Timeout = TIMEOUT_S,
@@ -29,7 +30,11 @@ def compare(
     cases = select_cases(targets or [], parse_sweeps(sweeps or []))
     check_comparison(len(cases), threshold)
     options = Options(
-        budget, timeout=timeout, sample_field=sample_field, samples_per_batch=samples_per_batch
+        budget,
+        timeout=timeout,
+        sample_field=sample_field,
+        samples_per_batch=samples_per_batch,
+        audit=audit,
     )
 
     from ..analysis.compare import compare_subjects

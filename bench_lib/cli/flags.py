@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-REGRESSION, WRONG_USAGE, LOADER_FAILED, INTERRUPTED = 1, 2, 3, 130
+FOUND_FAULT, WRONG_USAGE, LOADER_FAILED, INTERRUPTED = 1, 2, 3, 130
 
 Targets = Annotated[
     list[str] | None,
@@ -21,6 +21,12 @@ Sweeps = Annotated[
         metavar="KEY=V1,V2",
         help="Sweep a setting; may be repeated. A comma inside a value is written \\,",
     ),
+]
+Ranks = Annotated[
+    int | None, Option(min=1, metavar="N", help="Run on N processes, under torch.distributed.")
+]
+AuditFirst = Annotated[
+    bool, Option("--audit", help="Audit each loader first, and give a wrong one no figure.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON document, and no table.")]
 Results = Annotated[Path, Option(metavar="DIR", help="Where results are saved.")]

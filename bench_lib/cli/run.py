@@ -8,6 +8,7 @@ from typer import Option
 from ..selection import distinct, parse_sweeps, select_cases
 from ..trials.options import FEWEST_TRIALS, SUITE_BUDGET_S, TIMEOUT_S, Options
 from . import flags
+from .ranks import directing, with_ranks
 
 
 def run(
@@ -21,6 +22,8 @@ def run(
         float | None,
         Option(metavar="SECONDS", help="Simulate a training step, and report how busy it is kept."),
     ] = None,
+    ranks: flags.Ranks = None,
+    audit: flags.AuditFirst = False,
     trials: Annotated[int, Option(metavar="N", help="Processes for each case.")] = FEWEST_TRIALS,
     budget: flags.Budget = None,
     timeout: flags.Timeout = TIMEOUT_S,
@@ -32,17 +35,17 @@ def run(
 ) -> None:
     """Measure loaders, each in several fresh processes."""
     suite = suite or (None if targets else "quick")
-    cases = distinct(select_cases(targets or [], parse_sweeps(sweeps or []), suite))
+    sweep = with_ranks(parse_sweeps(sweeps or []), ranks)
+    cases = distinct(select_cases(targets or [], sweep, suite))
     if budget is None and suite:
         budget = SUITE_BUDGET_S
-    options = Options(budget, trials, timeout, step_time, sample_field, samples_per_batch)
+    options = Options(budget, trials, timeout, step_time, sample_field, samples_per_batch, audit)
 
     from ..analysis.run import measure_subject
-    from ..trials.launcher import Launcher
     from ..trials.subjects import in_fresh_processes
     from .session import session
 
-    with session("run", None if no_save else results, as_json) as current, Launcher() as launcher:
+    with directing() as launcher, session("run", None if no_save else results, as_json) as current:
         for place, case in enumerate(cases):
             progress = current.progress_of(case.label, place, len(cases))
             current.add(measure_subject(in_fresh_processes(case, options, launcher), progress))

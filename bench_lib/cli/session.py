@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
 
 import typer
 from rich.console import Console
@@ -12,11 +11,12 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
 from ..errors import UsageError
-from ..model import Comparison, Result
+from ..model import Audit, Command, Comparison, Entry, Result
 from ..report import terminal
+from ..report.audit_text import audit_view
 from ..report.markdown import comparisons_markdown
 from ..store.recorder import Recorder
-from .flags import INTERRUPTED, LOADER_FAILED, REGRESSION
+from .flags import FOUND_FAULT, INTERRUPTED, LOADER_FAILED
 
 
 class Session:
@@ -25,6 +25,7 @@ class Session:
         self._task = progress.add_task("starting", total=1)
         self.results: list[Result] = []
         self.comparisons: list[Comparison] = []
+        self.audits: list[Audit] = []
 
     def progress_of(self, label: str, place: int = 0, count: int = 1) -> Callable[[float], None]:
         """Announce part `place` of `count`. Returns the function that reports how far it is."""
@@ -39,9 +40,11 @@ class Session:
             typer.echo(f"[{place + 1}/{count}] {label}", err=True)
         return show
 
-    def add(self, entry: Result | Comparison) -> None:
+    def add(self, entry: Entry) -> None:
         if isinstance(entry, Result):
             self.results.append(entry)
+        elif isinstance(entry, Audit):
+            self.audits.append(entry)
         else:
             self.comparisons.append(entry)
         self._recorder.add(entry)
@@ -52,7 +55,7 @@ class Session:
 
 @contextmanager
 def session(
-    command: Literal["run", "compare", "gate"],
+    command: Command,
     results: Path | None,
     as_json: bool,
     markdown: Path | None = None,
@@ -69,7 +72,7 @@ def session(
         typer.echo("Interrupted; the finished cases are kept.", err=True)
         exit_code = INTERRUPTED
     finally:
-        entries: list[Result | Comparison] = [*current.results, *current.comparisons]
+        entries: list[Entry] = [*current.results, *current.comparisons, *current.audits]
         if entries or exit_code:
             _print(current, recorder, as_json)
         if markdown and current.comparisons:
@@ -80,7 +83,7 @@ def session(
         raise typer.Exit(LOADER_FAILED)
     regressed = command == "gate" and any(c.regressed for c in current.comparisons)
     if regressed or any(entry.status == "invalid" for entry in entries):
-        raise typer.Exit(REGRESSION)
+        raise typer.Exit(FOUND_FAULT)
 
 
 def _progress_bar() -> Progress:
@@ -107,5 +110,7 @@ def _print(finished: Session, recorder: Recorder, as_json: bool) -> None:
             console.width = terminal.WIDE
         console.print(terminal.results_view(finished.results, console.width))
         console.print(terminal.comparisons_view(finished.comparisons))
+        for audit in finished.audits:
+            console.print(audit_view(audit))
     if recorder.path and recorder.path.exists():
         typer.echo(f"\nSaved {recorder.path}", err=True)

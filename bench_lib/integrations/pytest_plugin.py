@@ -4,7 +4,7 @@ pytest loads this module in every run wherever dlbench is installed, so it impor
 only when the fixture is used.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -12,6 +12,7 @@ import pytest
 if TYPE_CHECKING:
     from ..model import Result
     from ..store.recorder import Recorder
+    from ..trials.launcher import Launcher
 
 _RECORDER: "pytest.StashKey[Recorder]" = pytest.StashKey()
 
@@ -41,9 +42,19 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
             item.add_marker(pytest.mark.benchmark(**options), append=False)
 
 
+@pytest.fixture(scope="session")
+def _dlbench_launcher() -> Iterator["Launcher"]:
+    from ..trials.launcher import Launcher
+
+    with Launcher() as launcher:
+        yield launcher
+
+
 @pytest.fixture
-def benchmark_loader(benchmark: Any, request: pytest.FixtureRequest) -> Callable[..., "Result"]:
-    """Call it as `bench_lib.measure`. The trials run in this process."""
+def benchmark_loader(
+    benchmark: Any, request: pytest.FixtureRequest, _dlbench_launcher: "Launcher"
+) -> Callable[..., "Result"]:
+    """Call it as `bench_lib.measure`. The trials run in this process, unless they have ranks."""
     from ..api import measure_one
     from ..store.recorder import Recorder
     from ..trials.options import SUITE_BUDGET_S, Options
@@ -54,7 +65,11 @@ def benchmark_loader(benchmark: Any, request: pytest.FixtureRequest) -> Callable
     def measure(target: Any, settings: Mapping[str, Any] | None = None, **options: Any) -> "Result":
         __tracebackhide__ = True
         options.setdefault("budget", SUITE_BUDGET_S)
-        result: Result = measure_one(target, settings, Options(**options), launcher=None)
+        if ranks := options.pop("ranks", None):
+            settings = {**(settings or {}), "ranks": ranks}
+        result: Result = measure_one(
+            target, settings, Options(**options), _dlbench_launcher, in_process=True
+        )
         if not isinstance(target, str):
             result = _named_after_test(result, request.node.name)
         request.config.stash[_RECORDER].add(result)

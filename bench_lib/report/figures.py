@@ -38,9 +38,23 @@ def _epoch_rate(result: Result) -> str | None:
     return f"{'~' if result.epoch_projected else ''}{rate(speed.value)}" if speed else None
 
 
+def _by_rank(result: Result) -> str | None:
+    return "\n".join(rate(rank.value) for rank in result.rank_samples_per_s) or None
+
+
+def _slowest_rank(result: Result) -> str | None:
+    if result.slowest_rank is None:
+        return None
+    return f"{result.slowest_rank}: {rate(result.rank_samples_per_s[result.slowest_rank].value)}"
+
+
+NOT_AUDITED = "Not audited: a loader that repeats or loses samples looks fast too. Add --audit."
+
 FIGURES = (
     Figure("samples/s", _value("samples_per_s", rate), 0),
     Figure("95% interval", _interval, 0),
+    Figure("each rank", _by_rank, 12),
+    Figure("slowest rank", _slowest_rank, 1),
     Figure("accelerator busy", _value("accelerator_utilisation", "{:.1%}".format), 0),
     Figure("transfer GB/s", _value("transfer_gb_per_s", rate), 1),
     Figure("pinned copy GB/s", _value("pinned_copy_gb_per_s", rate), 1),
@@ -93,6 +107,8 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     notes += [
         f"{CHECK_TITLES[c.metric].capitalize()}: {c.note}." for c in comparison.checks if c.note
     ]
+    if comparison.status == "ok" and not (comparison.audited or comparison.checks):
+        notes.append(NOT_AUDITED)
     return [*notes, *comparison.warnings]
 
 

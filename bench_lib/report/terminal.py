@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..model import Comparison, Result
-from .figures import FIGURES, Figure, comparison_notes, comparison_rows
+from .figures import FIGURES, NOT_AUDITED, Figure, comparison_notes, comparison_rows
 
 WIDE = 120
 """The width used where there is no terminal to ask."""
@@ -36,6 +36,9 @@ def results_view(results: Sequence[Result], width: int = WIDE) -> RenderableType
             result.in_process for result in measured
         ),
     }
+    own = [result for result in measured if ":" in result.case]
+    keys[NOT_AUDITED] = not all(result.audited for result in own)
+    keys["Audited, with no error found."] = any(result.audited for result in own)
     parts += [Text(key, "dim") for key, applies in keys.items() if applies]
     notes = [(r.label, f"{r.status}: {r.reason}") for r in results if r.reason]
     notes += [(result.label, warning) for result in results for warning in result.warnings]
@@ -53,6 +56,7 @@ def comparisons_view(comparisons: Sequence[Comparison]) -> RenderableType:
             name = ""
     first = comparisons[0]
     where = ", measured in this process" if first.in_process else ""
+    where += "; audited" if all(comparison.audited for comparison in comparisons) else ""
     heading = Text(f"Baseline: {first.baseline}; threshold {100 * first.threshold:g}%{where}")
     notes = [(c.label, note) for c in comparisons for note in comparison_notes(c)]
     return Group(heading, table, *_notes(notes))

@@ -10,9 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from ..model import Comparison, Result
+from ..model import Audit, Comparison, Result
 
-Entry = TypeVar("Entry", Result, Comparison)
+Entry = TypeVar("Entry", Result, Comparison, Audit)
 
 # In quotes or after `=`, a path may hold spaces; elsewhere it ends at the first.
 _PATH = re.compile(
@@ -35,8 +35,10 @@ def without_private_details(entry: Entry) -> Entry:
         settings=settings,
         reason=entry.reason and _public_message(entry.reason),
         detail=entry.detail and _public_message(entry.detail),
-        warnings=tuple(map(_public_message, entry.warnings)),
     )
+    if isinstance(entry, Audit):
+        return replace(entry, unchecked=tuple(map(_public_message, entry.unchecked)))
+    entry = replace(entry, warnings=tuple(map(_public_message, entry.warnings)))
     if isinstance(entry, Comparison):
         return replace(entry, baseline=public_label(entry.baseline))
     return entry

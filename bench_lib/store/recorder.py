@@ -3,10 +3,10 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from ..git import current_commit
-from ..model import SCHEMA, Comparison, Record, Result
+from ..model import SCHEMA, Audit, Command, Entry, Record, Result
 from ..timing.environment import describe_environment
 from . import records
 from .privacy import without_private_details
@@ -15,9 +15,7 @@ from .privacy import without_private_details
 class Recorder:
     """`results` is the folder to save under, or None to save nothing."""
 
-    def __init__(
-        self, command: Literal["run", "compare", "gate", "pytest"], results: Path | None = None
-    ) -> None:
+    def __init__(self, command: Command, results: Path | None = None) -> None:
         self.record = Record(
             schema=SCHEMA,
             command=command,
@@ -27,10 +25,12 @@ class Recorder:
         )
         self.path = results and records.new_path(results, self.record)
 
-    def add(self, entry: Result | Comparison) -> None:
+    def add(self, entry: Entry) -> None:
         if isinstance(entry, Result):
             results = (*self.record.results, without_private_details(entry))
             self.record = replace(self.record, results=results)
+        elif isinstance(entry, Audit):
+            self.record = replace(self.record, audit=without_private_details(entry))
         else:
             comparisons = (*self.record.comparisons, without_private_details(entry))
             self.record = replace(self.record, comparisons=comparisons)

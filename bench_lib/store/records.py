@@ -1,4 +1,4 @@
-"""dlbench's own result files: one `Record` a file, under `runs/` or `comparisons/`."""
+"""dlbench's own result files: one `Record` a file, in a folder for each kind."""
 
 import json
 import math
@@ -14,6 +14,7 @@ from ..errors import UsageError
 from ..model import SCHEMA, Record
 
 _KEPT_DIGITS = 6
+_FOLDERS = {"run": "runs", "audit": "audits"}
 
 
 class UnreadableError(Exception):
@@ -22,7 +23,7 @@ class UnreadableError(Exception):
 
 def new_path(results: Path, record: Record) -> Path:
     """A path that no other run will choose. Fails now, not after measuring, if unwritable."""
-    folder = results / ("runs" if record.command == "run" else "comparisons")
+    folder = results / _FOLDERS.get(record.command, "comparisons")
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -35,16 +36,21 @@ def new_path(results: Path, record: Record) -> Path:
 
 def to_document(record: Record) -> dict[str, Any]:
     document: dict[str, Any] = _rounded(asdict(record))
-    del document["results" if record.command in ("compare", "gate") else "comparisons"]
-    return document
+    audit = document.pop("audit") or {}
+    if record.command in ("compare", "gate", "audit"):
+        del document["results"]
+    if record.command not in ("compare", "gate"):
+        del document["comparisons"]
+    return document | audit
 
 
 def from_document(document: object) -> Record:
-    schema = document.get("schema") if isinstance(document, dict) else None
-    if type(schema) is not int:
+    if not isinstance(document, dict) or type(schema := document.get("schema")) is not int:
         raise UnreadableError("not a dlbench result: it has no schema version")
     if schema > SCHEMA:
         raise UnreadableError(f"schema {schema} is newer than this dlbench reads ({SCHEMA})")
+    if document.get("command") == "audit":
+        document = document | {"audit": document}
     try:
         return msgspec.convert(document, Record, str_keys=True)
     except msgspec.ValidationError as error:

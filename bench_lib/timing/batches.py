@@ -85,7 +85,7 @@ def _compile(batch: Any, path: Path, axis: int) -> Counter:
     """The counter runs once a batch inside the timing loop, so it takes the shortest way."""
     if not path:
         return (lambda b: b.shape[axis]) if hasattr(batch, "shape") else len
-    key, child = path[0], dict(_children(batch))[path[0]]
+    key, child = path[0], dict(children(batch))[path[0]]
     subscripted = isinstance(batch, Mapping | list | tuple)
     if subscripted and len(path) == 1 and hasattr(child, "shape"):
         return lambda b: b[key].shape[axis]
@@ -96,11 +96,11 @@ def _compile(batch: Any, path: Path, axis: int) -> Counter:
 def _walk(node: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     yield path, node
     if len(path) < _MOST_NESTING and not _is_array(node):
-        for key, child in _children(node):
+        for key, child in children(node):
             yield from _walk(child, (*path, key))
 
 
-def _children(node: Any) -> list[tuple[Any, Any]]:
+def children(node: Any) -> list[tuple[Any, Any]]:
     if isinstance(node, Mapping):
         return list(node.items())
     if isinstance(node, list | tuple):

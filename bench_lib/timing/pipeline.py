@@ -53,6 +53,13 @@ def wrapped_loaders(loader: Any) -> Iterator[Any]:
             return
 
 
+def length_of(loader: Any) -> int | None:
+    try:
+        return len(loader)
+    except (TypeError, NotImplementedError, OverflowError):
+        return None
+
+
 def stock_loader(loader: Any) -> Any | None:
     from torch.utils.data import DataLoader
 

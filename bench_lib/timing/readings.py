@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 from ..model import Histogram
 from .batches import Contents
@@ -39,8 +40,13 @@ class Slice:
     delivered: int = 0
     """All the samples drawn for this slice, timed or not."""
     whole_epochs: bool = False
+    epoch_batches: int | None = None
+    """The length of the last epoch that was walked to its end."""
+    by_rank: tuple[tuple[int, float], ...] = ()
+    """The samples and seconds of each rank."""
 
     def __add__(self, other: "Slice") -> "Slice":
+        ranks = zip_longest(self.by_rank, other.by_rank, fillvalue=(0, 0.0))
         return Slice(
             samples=self.samples + other.samples,
             seconds=self.seconds + other.seconds,
@@ -49,6 +55,8 @@ class Slice:
             longest_wait_s=max(self.longest_wait_s, other.longest_wait_s),
             delivered=self.delivered + other.delivered,
             whole_epochs=self.whole_epochs or other.whole_epochs,
+            epoch_batches=other.epoch_batches,
+            by_rank=tuple((ours[0] + theirs[0], ours[1] + theirs[1]) for ours, theirs in ranks),
         )
 
 

@@ -3,10 +3,11 @@
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 import psutil
 
@@ -34,6 +35,51 @@ class Usage:
             self.other_cpu_s - earlier.other_cpu_s,
             self.disk_read_bytes - earlier.disk_read_bytes,
         )
+
+
+class Tree(Protocol):
+    """The processes of one trial, wherever they run."""
+
+    @property
+    def peak_memory_bytes(self) -> int: ...
+    @property
+    def peak_shared_bytes(self) -> int: ...
+    def usage(self) -> Usage: ...
+    def sample_memory(self) -> None: ...
+    def sample_memory_if_due(self) -> None: ...
+    def wait_until_quiet(self, limit_s: float) -> bool: ...
+
+
+@dataclass(frozen=True)
+class Forest:
+    """The trees of all ranks, as one."""
+
+    trees: Sequence[Tree]
+
+    @property
+    def peak_memory_bytes(self) -> int:
+        return sum(tree.peak_memory_bytes for tree in self.trees)
+
+    @property
+    def peak_shared_bytes(self) -> int:
+        return sum(tree.peak_shared_bytes for tree in self.trees)
+
+    def usage(self) -> Usage:
+        first, *others = (tree.usage() for tree in self.trees)
+        peers_s = sum(usage.cpu_s for usage in others)
+        read_bytes = first.disk_read_bytes + sum(usage.disk_read_bytes for usage in others)
+        return Usage(first.wall_s, first.cpu_s + peers_s, first.other_cpu_s - peers_s, read_bytes)
+
+    def sample_memory(self) -> None:
+        for tree in self.trees:
+            tree.sample_memory()
+
+    def sample_memory_if_due(self) -> None:
+        for tree in self.trees:
+            tree.sample_memory_if_due()
+
+    def wait_until_quiet(self, limit_s: float) -> bool:
+        return all(tree.wait_until_quiet(limit_s) for tree in self.trees)
 
 
 class ProcessTree:

@@ -2,17 +2,24 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
 from .batches import Contents, Counter, sample_counter
-from .pipeline import Pipeline, declared_pipeline, measured_pipeline, stock_loader, wrapped_loaders
+from .pipeline import (
+    Pipeline,
+    declared_pipeline,
+    length_of,
+    measured_pipeline,
+    stock_loader,
+    wrapped_loaders,
+)
 from .readings import Closing, Opening, Reference, Slice
 from .stream import Stream, Stretch
 from .waits import histogram_of
 
-_WARM_UP_S = 0.03
+_WARM_UP_S, _WARM_UP_BATCHES = 0.03, 4
 _COLD_BATCHES, _FEWEST_WARM_BATCHES = 2, 8
 _COLD_START_NS = 1_000_000
 
@@ -42,8 +49,12 @@ class Stopwatch:
         known_pipeline: dict[str, Any] | None = None,
         sample_field: str | None = None,
         samples_per_batch: int | None = None,
+        in_step: bool = False,
     ) -> Opening:
-        """Build the loader and warm it up. Walk its first epoch if that fits in `walk_s`."""
+        """Build the loader and warm it up. Walk its first epoch if that fits in `walk_s`.
+
+        `in_step` with other ranks, nothing that it does depends on the clock.
+        """
 
         def study(loader: Any, batch: Any) -> Counter:
             if samples_per_batch is not None:
@@ -57,8 +68,8 @@ class Stopwatch:
         self._heartbeat()
         self._pipeline = declared_pipeline(stream.loader)
         first = stream.begin_epoch()
-        self._first_samples, self._length = first.samples, _length_of(stream.loader)
-        walked, waits = self._walk(first, walk_s)
+        self._first_samples, self._length = first.samples, length_of(stream.loader)
+        walked, waits = self._walk(first, walk_s, in_step)
         epoch_s, epoch_samples = None, None
         if stream.between_epochs:
             epoch_s = sum(stretch.seconds for stretch in walked) + self._end_wait_s
@@ -68,9 +79,10 @@ class Stopwatch:
             epoch_samples = self._length * sum(stretch.samples for stretch in walked) / batches
         self._pace_s = sum(waits) / len(waits) / 1e9
         self._inspect()
+        trusted = trust_depth and self._pipeline.workers is not None
         if known_pipeline is not None:
             self._pipeline = Pipeline(**known_pipeline)
-        elif not (self._whole_epochs() or (trust_depth and self._pipeline.workers is not None)):
+        elif not (in_step or self._whole_epochs() or trusted):
             self._pipeline = measured_pipeline(stream, self._pipeline, waits, self._sleep)
         return Opening(
             build_s=build_s,
@@ -90,9 +102,11 @@ class Stopwatch:
         step_s: float | None = None,
         whole_epochs: bool = False,
         core: int | None = None,
+        batches: int | None = None,
     ) -> Slice:
         """Time about `seconds` of the steady state, or of whole epochs where there is none.
 
+        With `batches`, it times that many, however long they take.
         Afterwards the process waits on `core`, so that its next slice starts there.
         """
         if self._own_cores:
@@ -102,12 +116,15 @@ class Stopwatch:
         waits: list[int] = []
         timed_s, delivered_before = 0.0, self._delivered
         give_up_at = self._clock() + int(3e9 * seconds)  # Turn-over can dwarf the steady part.
-        while not waits or (timed_s < seconds and self._clock() < give_up_at):
+        while len(waits) < (batches or 1) or (
+            not batches and timed_s < seconds and self._clock() < give_up_at
+        ):
             whole_epochs = whole_epochs or self._whole_epochs()
+            left = {"batches": batches - len(waits)} if batches else {"seconds": seconds - timed_s}
             stretch = (
                 self._time_epoch(waits, step)
                 if whole_epochs
-                else self._time_steady(seconds - timed_s, waits, step)
+                else self._time_steady(left, waits, step)
             )
             timed.append(stretch)
             timed_s += stretch.seconds
@@ -125,6 +142,7 @@ class Stopwatch:
             longest_wait_s=max(waits) / 1e9,
             delivered=self._delivered - delivered_before,
             whole_epochs=whole_epochs,
+            epoch_batches=self._stream.epoch_batches,
         )
 
     def reference(self, seconds: float) -> Reference:
@@ -148,7 +166,9 @@ class Stopwatch:
             pinned_copy_bytes_per_s=pinned_rate,
         )
 
-    def _walk(self, first: Stretch, walk_s: float) -> tuple[list[Stretch], list[int]]:
+    def _walk(
+        self, first: Stretch, walk_s: float, in_step: bool
+    ) -> tuple[list[Stretch], list[int]]:
         """Go on from the first batch without a pause. Returns the stretches, and sample waits."""
         walked = [first]
         waits: list[int] = []
@@ -157,9 +177,11 @@ class Stopwatch:
             if not self._stream.between_epochs:
                 walked.append(self._take(multiple=self._pipeline.round, **limits))
 
-        go_on(seconds=_WARM_UP_S)
-        go_on(seconds=_WARM_UP_S, waits=waits)
-        left_s = walk_s - sum(stretch.seconds for stretch in walked[1:])
+        counted = {"batches": max(_WARM_UP_BATCHES, self._pipeline.drain)}
+        warm_up = counted if in_step else {"seconds": _WARM_UP_S}
+        go_on(**warm_up)
+        go_on(**warm_up, waits=waits)
+        left_s = 0 if in_step else walk_s - sum(stretch.seconds for stretch in walked[1:])
         left_batches = (self._length or 0) - sum(stretch.batches for stretch in walked)
         if left_s > 0 and waits and left_batches * sum(waits) / len(waits) / 1e9 < left_s:
             go_on(seconds=left_s)
@@ -168,7 +190,7 @@ class Stopwatch:
         return walked, waits or [int(1e9 * latest.seconds / latest.batches)]
 
     def _time_steady(
-        self, seconds: float, waits: list[int], step: Callable[[], None] | None
+        self, left: Mapping[str, float], waits: list[int], step: Callable[[], None] | None
     ) -> Stretch:
         if self._stream.between_epochs:
             self._begin_epoch()
@@ -177,7 +199,7 @@ class Stopwatch:
             step()  # As in MLPerf Storage, the first step's wait does not count.
         if self._stream.between_epochs:
             return Stretch(0, 0, 0.0)
-        return self._take(seconds=seconds, multiple=self._pipeline.round, waits=waits, step=step)
+        return self._take(**left, multiple=self._pipeline.round, waits=waits, step=step)
 
     def _time_epoch(self, waits: list[int], step: Callable[[], None] | None) -> Stretch:
         if not self._stream.between_epochs:
@@ -214,13 +236,6 @@ class Stopwatch:
     def _inspect(self) -> None:
         batch = self._stream.last_batch
         self._contents.add(batch, self._stream.count(batch))
-
-
-def _length_of(loader: Any) -> int | None:
-    try:
-        return len(loader)
-    except (TypeError, NotImplementedError, OverflowError):
-        return None
 
 
 def _moved_to_device(loader: Any) -> tuple[int, Any]:

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from ..model import Case
-from ..timing.stopwatch import Stopwatch
 from . import reaper, targets, wire
 from .checkout import import_from
 from .failures import classify
+from .rendezvous import Place, take_place
+from .servant import Servant
 
 STACK_SIGNAL = signal.SIGRTMIN + 7
 """Asks for every thread's stack. Training code has its own uses for SIGUSR1 and SIGUSR2."""
@@ -33,13 +34,15 @@ def main(connection: "Connection[Any, Any]", spec: dict[str, Any]) -> None:
             import_from(*map(Path, spec["checkout"]))
         sys.argv = [case.target]
         threads = os.environ.get("OMP_NUM_THREADS")
+        if spec["place"]:
+            take_place(Place(**spec["place"]))
         build = targets.prepare(case)
         _follow_thread_setting(threads)
-        stopwatch = Stopwatch(build, heartbeat=lambda: wire.send(connection, alive=True))
+        servant = Servant(case, build, heartbeat=lambda: wire.send(connection, alive=True))
         wire.send(connection, reply=None)
         while True:
             order = wire.receive(connection)
-            reading = getattr(stopwatch, order["name"])(**order["arguments"])
+            reading = servant.obey(order["name"], order["arguments"])
             wire.send(connection, reply=asdict(reading))
     except BaseException as raised:
         error = classify(raised)

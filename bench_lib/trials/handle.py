@@ -7,21 +7,23 @@ from typing import Any, Protocol, TypeVar
 
 from ..model import Case
 from ..timing.readings import Opening
-from ..timing.resources import ProcessTree
+from ..timing.resources import Tree
 from .options import Options
 
 Reading = TypeVar("Reading")
 
 
 class TrialHandle(Protocol):
-    tree: ProcessTree
     watch_memory: bool
     """Whether to sample the tree's memory while an order runs."""
 
-    def order(self, name: str, reading: type[Reading], **arguments: Any) -> Reading:
-        """Call a method of the trial's `Stopwatch`.
+    @property
+    def tree(self) -> Tree: ...
 
-        Raises `LoaderError`, `UnsupportedError` or `UsageError`.
+    def order(self, name: str, reading: type[Reading], **arguments: Any) -> Reading:
+        """Call a method of the trial's `Stopwatch` or `Witness`.
+
+        Raises `LoaderError`, `InvalidError`, `UnsupportedError` or `UsageError`.
         """
 
 
@@ -31,10 +33,13 @@ class Subject:
 
     case: Case
     options: Options
-    start: Callable[[], AbstractContextManager[TrialHandle]]
+    start_case: Callable[[Case], AbstractContextManager[TrialHandle]]
     in_process: bool = False
     before_set: Callable[[], object] = lambda: None
     """Called before each process set of a comparison, while no trial is alive."""
+
+    def start(self) -> AbstractContextManager[TrialHandle]:
+        return self.start_case(self.case)
 
     def open(self, trial: TrialHandle, walk_s: float, earlier: Opening | None) -> Opening:
         """Finding a hidden queue takes time, so an `earlier` trial's finding is passed on."""

@@ -5,38 +5,47 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from ..timing.readings import Closing
-from ..timing.resources import ProcessTree
-from ..timing.stopwatch import Stopwatch
+from ..errors import UsageError
+from ..model import Case
+from ..timing.resources import ProcessTree, Tree
 from .failures import classify
 from .handle import Reading, TrialHandle
+from .servant import Servant
 from .targets import Build
+
+_UNDONE_BY = {"open": "close", "attach": "detach"}
 
 
 class _LocalTrial:
-    def __init__(self, build: Build) -> None:
-        self._stopwatch = Stopwatch(build)
-        self.tree = ProcessTree(os.getpid())
+    def __init__(self, servant: Servant) -> None:
+        self._servant, self._owed = servant, set[str]()
+        self.tree: Tree = ProcessTree(os.getpid())
         self.watch_memory = False
-        self.closed = False
 
     def order(self, name: str, reading: type[Reading], **arguments: Any) -> Reading:
-        self.closed = name == "close"
+        self._owed.discard(name)
+        if name in _UNDONE_BY:
+            self._owed.add(_UNDONE_BY[name])
         with _classified():
-            answer: Reading = getattr(self._stopwatch, name)(**arguments)
+            answer: Reading = self._servant.obey(name, arguments)
         return answer
+
+    def let_go(self) -> None:
+        for name in self._owed:
+            with suppress(Exception):  # The error that brought us here is the one to report.
+                self._servant.obey(name, {})
 
 
 @contextmanager
-def local_trial(prepare: Callable[[], Build]) -> Iterator[TrialHandle]:
+def local_trial(prepare: Callable[[Case], Build], case: Case) -> Iterator[TrialHandle]:
+    if case.ranks:
+        raise UsageError("ranks are new processes, so name the loader as file.py:function")
     with _classified():
-        trial = _LocalTrial(prepare())
+        trial = _LocalTrial(Servant(case, prepare(case)))
     try:
         yield trial
     finally:
-        if not trial.closed:
-            with suppress(Exception):  # The error that brought us here is the one to report.
-                trial.order("close", Closing)
+        trial.let_go()
 
 
 @contextmanager

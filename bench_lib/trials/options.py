@@ -10,6 +10,7 @@ TIMEOUT_S = 60.0
 THRESHOLD = 0.02
 SUITE_BUDGET_S = 1.5
 TARGET_BUDGET_S = 6.0
+AUDIT_BUDGET_S = 40.0
 _SHORTEST_BUILD_LIMIT_S = 120.0
 
 
@@ -25,6 +26,8 @@ class Options:
     step_time: float | None = None
     sample_field: str | None = None
     samples_per_batch: int | None = None
+    audit: bool = False
+    """Audit a loader in full before it is timed."""
 
     def __post_init__(self) -> None:
         for name in ("budget", "timeout", "step_time", "samples_per_batch"):

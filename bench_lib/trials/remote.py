@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,6 +24,7 @@ _POLL_S = 0.05
 _HEARTBEAT_SLACK_S = 0.25
 _OUTPUT_TAIL_BYTES = 4000
 _MOST_STACKS = 5
+_BUILDING_ORDERS = ("open", "attach", "begin", "expect")
 
 
 class RemoteTrial:
@@ -34,9 +36,10 @@ class RemoteTrial:
         folder: Path,
         options: Options,
         kill: Callable[[int], int | None],
+        give_up: threading.Event | None = None,
     ) -> None:
         self._pid, self._connection, self._folder = pid, connection, folder
-        self._options, self._kill = options, kill
+        self._options, self._kill, self._give_up = options, kill, give_up
         self._exit_code: int | None = None
         self.tree = ProcessTree(pid, forked_from=server_pid)
         self.watch_memory = False
@@ -47,7 +50,7 @@ class RemoteTrial:
     def order(self, name: str, reading: type[Reading], **arguments: Any) -> Reading:
         with suppress(OSError):  # If it has died, waiting for the reply will say how.
             wire.send(self._connection, name=name, arguments=arguments)
-        if name == "open":
+        if name in _BUILDING_ORDERS:
             reply = self._reply(self._options.build_timeout, "building it did not finish")
         elif name == "close":
             # torch gives each worker five seconds to stop.
@@ -77,6 +80,8 @@ class RemoteTrial:
                 heard, limit_s, what = time.monotonic(), self._options.timeout, "no batch came"
             elif dead:
                 raise self._death()
+            elif self._give_up and self._give_up.is_set():
+                raise LoaderError("another rank failed")
             elif time.monotonic() - heard > limit_s + slack_s:
                 reason = f"the loader hung: {what} within {limit_s:g} s (raise --timeout if slow)"
                 raise LoaderError(reason, self._stacks())

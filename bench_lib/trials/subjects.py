@@ -10,21 +10,21 @@ from .handle import Subject
 from .launcher import Launcher, Side
 from .local import local_trial
 from .options import Options
-from .targets import prepare, prepare_object
+from .targets import Build, prepare, prepare_object
 
 
 def in_fresh_processes(
     case: Case, options: Options, launcher: Launcher, side: Side | None = None
 ) -> Subject:
-    return Subject(case, options, partial(launcher.trial, case, options, side))
+    return Subject(case, options, partial(launcher.trial, options=options, side=side))
 
 
 def in_this_process(case: Case, options: Options, source: Any = None) -> Subject:
     """`source` is a live loader or function; without one, the case's target is imported."""
-    if source is None:
-        if str(Path.cwd()) not in sys.path:
-            sys.path.append(str(Path.cwd()))
-        prepared = partial(prepare, case)
-    else:
-        prepared = partial(prepare_object, source, case.settings)
+    if source is None and str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+
+    def prepared(case: Case) -> Build:
+        return prepare(case) if source is None else prepare_object(source, case.settings)
+
     return Subject(case, options, partial(local_trial, prepared), in_process=True)

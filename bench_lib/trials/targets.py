@@ -5,6 +5,7 @@ import importlib.util
 import inspect
 import sys
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -32,6 +33,14 @@ def prepare(case: Case) -> Build:
     return prepare_object(getattr(module, name), case.settings)
 
 
+def expectation(case: Case) -> Callable[[int], tuple[Iterable[Any] | None, int]] | None:
+    """What a built-in case should deliver. None at a revision from before it could say."""
+    name = "bench_lib.backends.expected"
+    if not case.built_in or importlib.util.find_spec(name) is None:
+        return None
+    return partial(importlib.import_module(name).expected, case.target, case.settings)
+
+
 def prepare_object(source: Any, settings: Settings) -> Build:
     """`source` is a function that makes a loader, or a live loader or dataset."""
     from ..backends.user import configure
@@ -52,6 +61,8 @@ def _share_out(function: Callable[..., Any], settings: Settings) -> tuple[Settin
     declared = LOADER_SETTINGS | DELIVERY_SETTINGS
     arguments, leftover = {}, {}
     for key, value in settings.items():
+        if key == "ranks" and key not in names:
+            continue  # The launcher has seen to it.
         if takes_any or key in names:
             arguments[key] = value
         elif key in declared:

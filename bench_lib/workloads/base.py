@@ -35,3 +35,9 @@ class Plan:
     collate_only: bool = False
     """Measure `collate` on samples that were fetched beforehand."""
     training: Training | None = None
+    for_rank: "Callable[[int, int], Plan] | None" = None
+    """If the workload shards itself: given a rank and their number, the plan for that share."""
+    rows: Callable[[], Iterable[Any]] | None = None
+    """For a stream: every sample, before any sharding or shuffling, to check deliveries against."""
+    tasks: int = 1
+    """An epoch holds one in this many of the `rows`."""

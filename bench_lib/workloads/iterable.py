@@ -52,7 +52,7 @@ class TokenStream(IterableDataset[Row]):
         worker, workers = (info.id, info.num_workers) if info else (0, 1)
         shard, shards = self.task * workers + worker, self.tasks * workers
         # As upstream, every shard reads every row and keeps its own.
-        rows = (row for i, row in enumerate(self._rows()) if (i + shard) % shards == 0)
+        rows = (row for i, row in enumerate(self.rows()) if (i + shard) % shards == 0)
         if self.shuffle_buffer is None:
             return rows
         if self._shuffler is None:
@@ -60,7 +60,7 @@ class TokenStream(IterableDataset[Row]):
             self._shuffler = random.Random(f"{seed}/{self._epoch}" if self._epoch else seed)
         return _shuffled(rows, self.shuffle_buffer, self._shuffler)
 
-    def _rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[Row]:
         for i in range(len(self.input_ids)):
             ids = self.input_ids[i]
             yield {"input_ids": ids, "attention_mask": self.attention_mask[i], "labels": ids}
@@ -74,7 +74,14 @@ def plan(options: Options, rows: int = 10_000, vocab_size: int = 32_000) -> Plan
         buffer = buffer or 10 * options["batch_size"]
     elif buffer or seed:
         raise UnsupportedError("shuffle_buffer and seed have no effect with shuffle=false")
-    return Plan(partial(TokenStream, rows, vocab_size, tasks, task, buffer, seed))
+    stream = partial(TokenStream, rows, vocab_size, tasks, task, buffer, seed)
+
+    def for_rank(rank: int, ranks: int) -> Plan:
+        if tasks != 1:
+            raise UsageError("give ranks or tasks, not both")
+        return plan({**options, "tasks": ranks, "task": rank}, rows, vocab_size)
+
+    return Plan(stream, for_rank=for_rank, rows=lambda: stream().rows(), tasks=tasks)
 
 
 def _shuffled(items: Iterable[Item], size: int, generator: random.Random) -> Iterator[Item]:

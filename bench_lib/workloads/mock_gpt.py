@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from ..catalogue import MEGATRON_SETTINGS
-from ..errors import UnsupportedError
+from ..errors import UnsupportedError, UsageError
 from .base import Options, Plan
 from .megatron import MegatronSampler, RampUp
 
@@ -38,7 +38,19 @@ class MockGPT(Dataset[dict[str, Tensor]]):
 
 def plan(options: Options) -> Plan:
     arguments = {key: options[key] for key in ("samples", "seq_len", "vocab_size", "seed", "mask")}
-    return Plan(partial(MockGPT, **arguments), batch_sampler=_sampler(options), has_floats=True)
+    sampler = _sampler(options)
+
+    def for_rank(rank: int, ranks: int) -> Plan:
+        if options["data_parallel_size"] != 1:
+            raise UsageError("give ranks or data_parallel_size, not both")
+        return plan({**options, "data_parallel_size": ranks, "data_parallel_rank": rank})
+
+    return Plan(
+        partial(MockGPT, **arguments),
+        batch_sampler=sampler,
+        has_floats=True,
+        for_rank=None if sampler is None else for_rank,
+    )
 
 
 def _sampler(options: Options) -> MegatronSampler | None:

@@ -38,7 +38,7 @@ class Machine:
         )
 
         @contextmanager
-        def start():
+        def start(_):
             own = 1e6 * rate * self.random.lognormvariate(0, noise)
 
             def order(name, _, seconds=0.0, **arguments):

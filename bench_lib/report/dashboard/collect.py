@@ -33,7 +33,7 @@ def collect(results: Path) -> Collected:
             except records.UnreadableError as error:
                 skipped[path.relative_to(results).as_posix()] = str(error)
 
-    own = [*results.glob("runs/*.json"), *results.glob("comparisons/*.json")]
+    own = [p for kind in ("runs", "comparisons", "audits") for p in results.glob(f"{kind}/*.json")]
     from_pytest = results.glob("pytest/**/*.json")
     stored = [
         *readable(own, lambda path: _dated(records.read(path))),
@@ -45,7 +45,9 @@ def collect(results: Path) -> Collected:
     asv_files = readable(asv_results.paths(results / "asv"), asv_results.read)
     series += _from_asv(asv_files, order, series)
     series.sort(key=lambda s: (s.workload, s.result.case, len(s.given), s.result.label))
-    return Collected(series, [r for r in reversed(stored) if r.comparisons], skipped)
+    stored.reverse()
+    comparisons, audits = [r for r in stored if r.comparisons], [r for r in stored if r.audit]
+    return Collected(series, comparisons, skipped, audits)
 
 
 def created(record: Record) -> datetime:

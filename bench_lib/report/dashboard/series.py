@@ -86,6 +86,8 @@ class Collected:
     """Newest first."""
     skipped: dict[str, str]
     """Why each file that could not be read was left out, by its path within the results."""
+    audits: list[Record] = field(default_factory=list)
+    """Newest first."""
     dropped_by_asv: dict[str, str] = field(default_factory=dict)
 
     @cached_property

@@ -9,14 +9,18 @@ from datetime import UTC, datetime, timedelta
 from bench_lib import catalogue
 from bench_lib.model import (
     SCHEMA,
+    Audit,
     Case,
     Check,
     Commit,
     Comparison,
     Environment,
     Estimate,
+    Finding,
+    RankShare,
     Record,
     Result,
+    Shuffle,
     Waits,
 )
 from bench_lib.store import records
@@ -111,6 +115,16 @@ def comparison(label, ratio, verdict, **fields):
     return replace(plain, ratio=ratio and around(ratio, 0.025), **fields)
 
 
+def save_audits(folder):
+    sound = Audit("mock-gpt/torch", "mock-gpt/torch", {}, "ok", samples=10_000, complete=True)
+    sound = replace(sound, ranks=(RankShare(10_000, 2_500),), shuffle=Shuffle(False, 1.0, 1.0))
+    finding = Finding("duplicate-samples", "error", f"Field {HOSTILE} repeats.", "Shard it.")
+    faulty = replace(sound, case=HOSTILE, label=HOSTILE, status="invalid", findings=(finding,))
+    for audit in (sound, replace(faulty, reason=finding.code, unchecked=("Resuming.",))):
+        made = replace(record(40, command="audit"), audit=audit)
+        records.write(records.new_path(folder, made), made)
+
+
 def showcase(folder):
     """Something for every page. mock-gpt/torch slows by a fifth at commit 25."""
     gpt = {0: 9_000, 1: 5_200, 2: 12_400, 4: 12_100}
@@ -128,7 +142,10 @@ def showcase(folder):
         result(HOSTILE, 700, num_workers=0),
         result(HOSTILE, 900, num_workers=2),
     ]
+    ranks = {"rank_samples_per_s": (around(8_000), around(5_000)), "slowest_rank": 1}
+    cases.append(replace(result("mock-gpt/torch", 13_000, ranks=2), **ranks))
     save(folder, 40, cases)
+    save_audits(folder)
     save_pytest(folder, 40, [result("mock-gpt/torch", 8_800)])
     noise = random.Random(0)
     for index in range(40):

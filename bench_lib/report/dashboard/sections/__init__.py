@@ -1,14 +1,27 @@
 """The pages, in the order of the menu. A new one is a file here and a line in this list."""
 
-from . import comparisons, delivery, history, memory, overview, results, scaling, waits
+from . import (
+    audits,
+    comparisons,
+    delivery,
+    history,
+    memory,
+    overview,
+    ranks,
+    results,
+    scaling,
+    waits,
+)
 
 SECTIONS = (
     overview.SECTION,
     scaling.SECTION,
+    ranks.SECTION,
     delivery.SECTION,
     waits.SECTION,
     memory.SECTION,
     history.SECTION,
     comparisons.SECTION,
+    audits.SECTION,
     results.SECTION,
 )

@@ -1,0 +1,63 @@
+"""Whether samples hold what they should, and go on holding it."""
+
+from ...model import Finding
+from .epochs import MOST_EXAMPLES
+from .evidence import Evidence
+from .multisets import Some, difference, mismatches
+
+_REOPEN = (
+    "Open files, connections and decoders in each worker, on first use or in worker_init_fn. "
+    "Those opened before the fork share one position."
+)
+_NEARLY_ALL = 0.9
+
+
+def reused_buffer(evidence: Evidence) -> Finding | None:
+    for epoch in (evidence.given[0], evidence.alone[0]):
+        for share in epoch.shares:
+            if share.changed:
+                return Finding(
+                    "reused-buffer",
+                    "error",
+                    f"{len(share.changed)} of the first batches changed after they were delivered.",
+                    "Make a new tensor, and a new container, for each batch. Prefetching, "
+                    "pinning and gradient accumulation all hold on to earlier ones.",
+                    {"changed_batches": len(share.changed)},
+                    tuple(share.changed[:MOST_EXAMPLES]),
+                )
+    return None
+
+
+def wrong_content(evidence: Evidence) -> Finding | None:
+    """For deterministic samples."""
+    alone = evidence.alone[0]
+    for given in evidence.given:
+        if evidence.keyed:
+            pairs = [epoch.marks(by_key) for epoch in (given, alone) for by_key in (True, False)]
+            compared, differing = mismatches(*pairs)
+        elif given.ended and alone.ended:
+            found = difference(given.marks(False), alone.marks(False))
+            swapped = min(found.foreign.count, found.missing.count)
+            compared = given.samples
+            differing = found.foreign if swapped > alone.possible_tail else Some()
+        else:
+            continue
+        if differing.count:
+            names = (evidence.name(mark, given, evidence.keyed) for mark in differing.examples)
+            return _finding(evidence, differing.count, compared, tuple(names))
+    return None
+
+
+def _finding(evidence: Evidence, wrong: int, compared: int, names: tuple[str, ...]) -> Finding:
+    first, second = evidence.given
+    ours, theirs = first.sums(), evidence.alone[0].sums()
+    fields = sorted(name for name in ours if name and ours[name] != theirs.get(name))
+    where = f", in {', '.join(fields[:6])}" if fields and len(fields) < len(ours) else ""
+    message = f"{wrong:,} of {compared:,} samples differ from a run with no workers and one rank"
+    counts = {"compared": compared, "wrong": wrong}
+    # Tokens packed into windows are cut elsewhere in each shard, but always in the same places.
+    recut = not evidence.keyed and wrong >= _NEARLY_ALL * compared
+    if recut and evidence.same_samples(first, second, by_key=False):
+        fix = f"Nothing, if each worker packs or generates its own samples. Otherwise: {_REOPEN}"
+        return Finding("wrong-content", "warning", f"{message}{where}.", fix, counts, names)
+    return Finding("wrong-content", "error", f"{message}{where}.", _REOPEN, counts, names)

@@ -1,0 +1,94 @@
+"""Whether workers, ranks or epochs replay the same random draws."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import combinations
+from math import lgamma, log
+
+from ...model import Finding
+from .epochs import Epoch
+from .evidence import Evidence
+from .multisets import collapse
+
+_FIX = (
+    "Draw from torch's or NumPy's global generator, which torch seeds anew in every worker, or "
+    "seed your own from get_worker_info().seed. Give each rank a seed of its own."
+)
+_FEWEST_ARRANGEMENTS = 1e4
+
+Draws = tuple[bytes, ...]
+"""What one worker made of the same sample, batch after batch."""
+
+
+def repeated_randomness(evidence: Evidence) -> Finding | None:
+    if evidence.probes and all(probe.samples for probe in evidence.probes):
+        replays = list(_replays_in_probes(evidence.probes))
+    elif evidence.deterministic or evidence.resampled:
+        return None
+    else:
+        replays = list(_replays_in_a_stream(evidence))
+        evidence.unchecked.append(
+            "Replayed random draws that are mixed into a stream's data, and no field of their own."
+        )
+    if not replays:
+        return None
+    who = " and ".join(dict.fromkeys(who for who, _ in replays))
+    return Finding(
+        "repeated-randomness",
+        "error",
+        f"{who.capitalize()} replay the same random draws.",
+        _FIX,
+        {"replays": len(replays)},
+        tuple(example for _, example in replays[:5]),
+    )
+
+
+def _replays_in_probes(probes: list[Epoch]) -> Iterator[tuple[str, str]]:
+    for field in probes[0].shares[0].fields:
+        streams = {
+            (epoch, rank, worker): draws
+            for epoch, probe in enumerate(probes)
+            for rank, worker, draws in _draws(probe, field)
+        }
+        for (here, ours), (there, theirs) in combinations(streams.items(), 2):
+            apart = [a != b for a, b in zip(here, there, strict=True)]
+            count = min(len(ours), len(theirs))
+            if sum(apart) == 1 and ours[:count] == theirs[:count] and _telling(ours[:count]):
+                axis = apart.index(True)
+                who = ("epochs", "ranks", "workers")[axis]
+                same = f"made the same {count} batches out of one sample"
+                yield who, f"{_named(field)}: {who} {here[axis]} and {there[axis]} {same}"
+
+
+def _draws(probe: Epoch, field: str) -> Iterator[tuple[int, int, Draws]]:
+    workers = probe.traits.workers or 1
+    for rank, share in enumerate(probe.shares):
+        hashes, size = share.fields.get(field, share.contents), max(share.largest_batch, 1)
+        batches = [hashes[i : i + size].tobytes() for i in range(0, len(hashes), size)]
+        for worker in range(workers):  # torch deals batches to its workers in turn.
+            yield rank, worker, tuple(batches[worker::workers])
+
+
+def _telling(draws: Draws) -> bool:
+    """Whether these could have come in so many orders that a match is no chance."""
+    arrangements = lgamma(len(draws) + 1) - sum(lgamma(n + 1) for n in Counter(draws).values())
+    return arrangements > log(_FEWEST_ARRANGEMENTS)
+
+
+def _replays_in_a_stream(evidence: Evidence) -> Iterator[tuple[str, str]]:
+    given, alone = evidence.given, evidence.alone
+    for field, usual in alone[0].shares[0].fields.items():
+        if alone[0].sums()[field] == alone[1].sums().get(field):
+            continue
+        streams = [share.fields.get(field, share.contents) for share in given[0].shares]
+        if collapsed := collapse(streams, usual):
+            count, found, _ = collapsed
+            who = "workers or ranks" if given[0].ranks > 1 else "workers"
+            yield who, f"{_named(field)}: {found:,} distinct draws of {count:,}"
+        whole = evidence.deterministic is False and not given[1].traits.one_shot
+        if whole and given[0].sums().get(field) == given[1].sums().get(field):
+            yield "epochs", f"{_named(field)}: the same values in two epochs"
+
+
+def _named(field: str) -> str:
+    return f"field {field}" if field else "the batch"

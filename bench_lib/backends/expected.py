@@ -1,0 +1,43 @@
+"""What a built-in case should deliver, made straight from its workload with no loader."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+from ..loading import cast_floats
+from ..settings import Settings
+from ..workloads.base import Options, Plan
+from . import plan_of
+from .delivery import DTYPES
+
+_MOST_SAMPLES = 50_000
+
+
+def expected(target: str, settings: Settings, seen: int) -> tuple[Iterable[Any] | None, int]:
+    """The batches from which the first `seen` samples must come, and the fewest in an epoch."""
+    plan, options = plan_of(target, settings)
+    if plan.rows is not None:
+        rows = list(plan.rows())
+        # Which rows fall to a task depends on its workers, give or take one for each.
+        shards = plan.tasks * max(options["num_workers"], 1)
+        fewest = len(rows) if plan.tasks == 1 else len(rows) // shards * (shards // plan.tasks)
+        return _collated(rows, plan, options), fewest
+    dataset: Any = plan.dataset()
+    indices: Iterable[int] = range(len(dataset))
+    size = len(dataset)
+    if plan.batch_sampler is not None:
+        indices = chain.from_iterable(plan.batch_sampler)
+        size = (len(plan.batch_sampler) - 1) * options["batch_size"]  # type: ignore[arg-type]
+    if plan.shuffle_seed is None:
+        indices = islice(indices, seen)
+    elif size > _MOST_SAMPLES:
+        return None, size
+    return _collated(map(dataset.__getitem__, indices), plan, options), size
+
+
+def _collated(samples: Iterable[Any], plan: Plan, options: Options) -> Iterator[Any]:
+    samples = iter(samples)
+    while group := list(islice(samples, options["batch_size"])):
+        batch = plan.collate(group)
+        cast = plan.has_floats and options["dtype"] != "fp32"
+        yield cast_floats(batch, DTYPES[options["dtype"]]) if cast else batch

@@ -1,0 +1,52 @@
+"""`dlbench audit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ..errors import UsageError
+from ..selection import parse_sweeps, select_cases
+from ..trials.options import TIMEOUT_S, Options
+from . import flags
+from .ranks import directing, with_ranks
+
+
+def audit(
+    target: Annotated[
+        str, Argument(help="WORKLOAD/BACKEND, file.py:function or package.module:function.")
+    ],
+    sweeps: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting; may be repeated.")
+    ] = None,
+    ranks: flags.Ranks = None,
+    id_field: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The field that names each sample, such as id or 1."),
+    ] = None,
+    budget: flags.Budget = None,
+    timeout: flags.Timeout = TIMEOUT_S,
+    sample_field: flags.SampleField = None,
+    samples_per_batch: flags.SamplesPerBatch = None,
+    as_json: flags.Json = False,
+    results: flags.Results = Path("results"),
+    no_save: flags.NoSave = False,
+) -> None:
+    """Check what a loader delivers, across workers, epochs and ranks."""
+    cases = select_cases([target], with_ranks(parse_sweeps(sweeps or []), ranks))
+    if len(cases) != 1:
+        raise UsageError(f"an audit takes one case, and that is {len(cases)}")
+    options = Options(
+        budget, timeout=timeout, sample_field=sample_field, samples_per_batch=samples_per_batch
+    )
+
+    from ..analysis.audit.auditor import audit_subject
+    from ..trials.subjects import in_fresh_processes
+    from .session import session
+
+    with (
+        directing() as launcher,
+        session("audit", None if no_save else results, as_json) as current,
+    ):
+        subject = in_fresh_processes(cases[0], options, launcher)
+        current.add(audit_subject(subject, id_field, current.progress_of(cases[0].label)))

@@ -1,0 +1,41 @@
+"""Where a command's ranks come from: `--ranks`, or the launcher that started it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import typer
+
+from ..errors import UsageError
+from ..selection import Sweep
+from ..trials.rendezvous import launched_ranks
+
+if TYPE_CHECKING:
+    from ..trials.launcher import Launcher
+
+
+def with_ranks(sweep: Sweep, asked: int | None) -> Sweep:
+    launched = launched_ranks()
+    if launched and {asked or launched, *sweep.get("ranks", [])} != {launched}:
+        raise UsageError(f"the launcher started {launched} ranks; leave out --ranks, or match it")
+    if asked and "ranks" in sweep:
+        raise UsageError("give --ranks or --set ranks=..., not both")
+    return {**sweep, "ranks": [ranks]} if (ranks := launched or asked) else sweep
+
+
+@contextmanager
+def directing() -> Iterator["Launcher"]:
+    """Under a launcher only rank 0 gets past this. The others run its trials, and then exit."""
+    from ..trials.launcher import Launcher
+    from ..trials.peers import Peers
+
+    peers = Peers() if launched_ranks() else None
+    try:
+        with Launcher(peers) as launcher:
+            if peers and peers.rank:
+                peers.serve(launcher.process)
+                raise typer.Exit
+            yield launcher
+    finally:
+        if peers:
+            peers.part()

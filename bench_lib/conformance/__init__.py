@@ -1,0 +1,31 @@
+"""What a distributed data path must satisfy, as checks that every rank runs together.
+
+A check notes what is wrong and goes on, so that no rank leaves another waiting in a collective.
+"""
+
+from importlib import import_module
+
+from ..errors import UnsupportedError
+from ..model import CheckNames, Conformance
+from .tools import Check, Faults, reset_state
+
+_FAMILIES = ("processes", "splitting", "loaders", "training")
+
+
+def check_names() -> CheckNames:
+    return CheckNames(list(_checks()))
+
+
+def run_check(check: str) -> Conformance:
+    reset_state()
+    faults = Faults()
+    try:
+        _checks()[check](faults)
+    except UnsupportedError as error:
+        return Conformance(check, "unsupported", str(error))
+    return Conformance(check, "failed", faults[0]) if faults else Conformance(check, "passed")
+
+
+def _checks() -> dict[str, Check]:
+    modules = [import_module(f".{family}", __name__) for family in _FAMILIES]
+    return {name: check for module in modules for name, check in module.CHECKS.items()}

@@ -1,0 +1,91 @@
+"""The processes themselves: their number, their order, their random state and their signals."""
+
+import time
+from functools import partial
+
+import torch
+import torch.distributed as dist
+from accelerate.state import AcceleratorState
+from accelerate.utils import synchronize_rng_states
+from torch.utils.data import DataLoader
+
+from ..errors import UnsupportedError
+from .tools import Check, Faults, from_every_rank, new_accelerator, reset_state
+
+
+def state(faults: Faults) -> None:
+    for _ in range(2):
+        accelerator = new_accelerator()
+        found = accelerator.process_index, accelerator.num_processes
+        faults.unless_equal(found, (dist.get_rank(), dist.get_world_size()), "rank and size")
+
+
+def main_goes_first(faults: Faults) -> None:
+    accelerator = new_accelerator()
+    store = dist.distributed_c10d._get_default_store()  # A counter that all nodes share.
+    with accelerator.main_process_first():
+        if dist.get_rank() == 0:
+            time.sleep(0.1)
+        ticket = store.add("main goes first", 1)
+    tickets = from_every_rank(ticket)
+    faults.unless_equal(tickets[0], min(tickets), "the main process's turn")
+
+
+def decorators(faults: Faults) -> None:
+    accelerator, rank, last = new_accelerator(), dist.get_rank(), dist.get_world_size() - 1
+    local_rank = dist.get_node_local_rank(fallback_rank=rank)
+    for name, decorate, here in (
+        ("on_main_process", accelerator.on_main_process, rank == 0),
+        ("on_local_main_process", accelerator.on_local_main_process, local_rank == 0),
+        ("on_last_process", accelerator.on_last_process, rank == last),
+        ("on_process", partial(accelerator.on_process, process_index=last // 2), rank == last // 2),
+    ):
+        calls: list[None] = []
+        decorate(partial(calls.append, None))()
+        faults.unless_equal(len(calls), int(here), f"calls of {name}")
+
+
+def synchronised(kind: str, faults: Faults) -> None:
+    generator, device = torch.Generator(), new_accelerator().device
+    if kind == "cuda" and device.type != "cuda":
+        raise UnsupportedError("there is no CUDA device for each rank")
+    read = {"torch": torch.get_rng_state, "generator": generator.get_state}.get(
+        kind, torch.cuda.get_rng_state
+    )
+    torch.manual_seed(dist.get_rank())
+    generator.manual_seed(dist.get_rank())
+    wanted = from_every_rank(read())[0]
+    synchronize_rng_states([kind], generator=generator)
+    faults.unless(torch.equal(read(), wanted), "the state differs from rank 0's")
+
+
+def trigger(faults: Faults) -> None:
+    accelerator = new_accelerator()
+    seen = [accelerator.check_trigger()]
+    if dist.get_rank() == 0:
+        accelerator.set_trigger()
+    seen += [accelerator.check_trigger(), accelerator.check_trigger()]
+    faults.unless_equal(seen, [False, True, False], "before, once set and after")
+
+
+def reset_is_explained(faults: Faults) -> None:
+    accelerator = new_accelerator()
+    AcceleratorState._reset_state()
+    try:
+        accelerator.prepare(DataLoader([0]))  # type: ignore[arg-type]
+        faults.append("preparing after a reset raised nothing")
+    except AttributeError as error:
+        faults.unless("_reset_state" in str(error), f"the error does not name the reset: {error}")
+    reset_state()
+
+
+CHECKS: dict[str, Check] = {
+    "state: built twice, with the right rank and size": state,
+    "ordering: the main process goes first": main_goes_first,
+    "ordering: decorators fire only on their process": decorators,
+    "rng: torch's state is synchronised": partial(synchronised, "torch"),
+    "rng: a generator's state is synchronised": partial(synchronised, "generator"),
+    "rng: CUDA's state is synchronised": partial(synchronised, "cuda"),
+    "trigger: reaches every rank once": trigger,
+    "reset: preparing afterwards is refused with the cause": reset_is_explained,
+}

@@ -1,0 +1,53 @@
+"""An audit as text, for a terminal and for the dashboard."""
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from ..model import Audit, Finding
+
+_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
+
+
+def delivery_text(audit: Audit) -> str:
+    extent = "in the first epoch" if audit.complete else "from the start of an epoch"
+    batches = ", ".join(f"{share.batches:,}" for share in audit.ranks)
+    each = " batches on the ranks" if len(audit.ranks) > 1 else " batches"
+    return f"{audit.samples:,} samples {extent} ({batches}{each})"
+
+
+def shuffle_text(audit: Audit) -> str | None:
+    if audit.shuffle is None:
+        return None
+    against = {
+        "the next epoch": audit.shuffle.epoch_correlation,
+        "the data's own order": audit.shuffle.source_correlation,
+    }
+    figures = [f"{value:.2f} with {what}" for what, value in against.items() if value is not None]
+    change = "changes each epoch" if audit.shuffle.changes else "is the same each epoch"
+    return f"The order {change}" + (f"; correlation {', '.join(figures)}" if figures else "")
+
+
+def audit_view(audit: Audit) -> RenderableType:
+    title = Text(audit.label + (", audited in this process" if audit.in_process else ""), "bold")
+    if audit.samples is None:
+        return Group(title, Text(f"{audit.status}: {audit.reason}"))
+    lines = [f"{delivery_text(audit)}, told apart by {audit.told_apart_by}", shuffle_text(audit)]
+    parts: list[RenderableType] = [title, *(Text(f"{line}.") for line in lines if line)]
+    parts.append(Text(f"Digest {audit.digest}", "dim"))
+    if all(finding.severity == "note" for finding in audit.findings):
+        parts.append(Text("\nNo fault found.", "bold"))
+    parts += map(_finding_view, audit.findings)
+    if audit.unchecked:
+        parts.append(Text("\nNot checked:", "dim"))
+        parts += [
+            Padding(Text(item, "dim"), (0, 0, 0, 2), expand=False) for item in audit.unchecked
+        ]
+    return Group(*parts)
+
+
+def _finding_view(finding: Finding) -> RenderableType:
+    examples = [f"Such as: {'; '.join(finding.examples)}"] if finding.examples else []
+    body = Text("\n".join([finding.message, *examples, f"Fix: {finding.fix}"]))
+    heading = Text(f"\n{finding.severity}: {finding.code}", _STYLES[finding.severity])
+    return Group(heading, Padding(body, (0, 0, 0, 2), expand=False))

@@ -1,0 +1,44 @@
+"""Cases that ran on several ranks: the total, and each rank's part in it."""
+
+from ... import units
+from .. import cells, charts
+from ..blocks import Block, Card, Cards, Cell, Row, Section, Table
+from ..series import Collected, Series
+
+
+def blocks(collected: Collected) -> list[Block]:
+    ranked = [s for s in collected.current if s.ok and len(s.result.rank_samples_per_s) > 1]
+    intro = "The total is the sum of the ranks' rates. Training goes at the pace of the slowest."
+    return [Cards("", cells.once_each(map(_card, ranked)), intro)]
+
+
+def _card(series: Series) -> Card:
+    result = series.result
+    rates, slowest = result.rank_samples_per_s, result.slowest_rank
+    names = [f"rank {rank}{', the slowest' * (rank == slowest)}" for rank in range(len(rates))]
+    points = {
+        "x": [rate.value for rate in rates],
+        "y": [-rank for rank in range(len(rates))],
+        "marker": {"color": "--c0", "size": 10},
+        "error_x": charts.error_bars(rates, "--c0"),
+    }
+    figure = charts.rows(
+        [points | charts.hover([cells.interval(rate) for rate in rates])],
+        [f"{units.rate(rate.value)}  {name}" for rate, name in zip(rates, names, strict=True)],
+        xaxis={"title": {"text": "samples/s"}, "rangemode": "tozero"},
+    )
+    rows = [
+        Row([Cell(name, style="name"), cells.number(rate, units.rate, cells.interval(rate))])
+        for name, rate in zip(names, rates, strict=True)
+    ]
+    return Card(
+        result.label,
+        cells.conditions(series.conditions),
+        cells.tags([series]),
+        figure,
+        f"{units.rate(series.rate.value)} samples/s over {len(rates)} ranks.",
+        table=Table("Figures", ["Rank", "Samples/s"], rows),
+    )
+
+
+SECTION = Section("ranks", "Ranks", "Does one rank hold the others back?", blocks)

@@ -1,0 +1,66 @@
+"""How a trial becomes one rank of a torch.distributed group."""
+
+import os
+import socket
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Place:
+    rank: int
+    ranks: int
+    meeting: str
+    """The path of a file store or, in a launcher's group, a prefix in that launcher's store."""
+    launched: bool = False
+    port: int = 0
+    """For scripts that read MASTER_PORT. Nothing of ours listens on it."""
+
+
+def launched_ranks() -> int | None:
+    """The size of the group that a launcher started this process in."""
+    size = os.environ.get("WORLD_SIZE", "")
+    launched = size.isdigit() and {"RANK", "MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys()
+    return int(size) if launched and int(size) > 1 else None
+
+
+def unused_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def take_place(place: Place) -> None:
+    import torch
+    import torch.distributed as dist
+
+    store: dist.Store
+    if place.launched:
+        address = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
+        store = dist.PrefixStore(place.meeting, dist.TCPStore(*address, is_master=False))
+    else:
+        _set_local_variables(place)
+        store = dist.FileStore(place.meeting, place.ranks)
+    on_this_node = int(os.environ.get("LOCAL_WORLD_SIZE", place.ranks))
+    on_gpus = dist.is_nccl_available() and torch.cuda.device_count() >= on_this_node
+    if on_gpus:
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", place.rank)))
+    else:
+        # A plain Accelerator() would otherwise take every process for rank 0.
+        os.environ["ACCELERATE_USE_CPU"] = "true"
+    backend = "cpu:gloo,cuda:nccl" if on_gpus else "gloo"
+    dist.init_process_group(backend, store=store, rank=place.rank, world_size=place.ranks)
+
+
+def _set_local_variables(place: Place) -> None:
+    os.environ |= {
+        "RANK": str(place.rank),
+        "LOCAL_RANK": str(place.rank),
+        "WORLD_SIZE": str(place.ranks),
+        "LOCAL_WORLD_SIZE": str(place.ranks),
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(place.port),
+        "GLOO_SOCKET_IFNAME": "lo",
+        "NCCL_SOCKET_IFNAME": "lo",
+    }
+    if place.ranks > 1:
+        os.environ.setdefault("OMP_NUM_THREADS", "1")  # As torchrun does.
