@@ -27,7 +27,8 @@ def _interleaved(loader: Any) -> list[int]:
     return [n for step in steps for rank in ranks for batch in rank[step : step + 1] for n in batch]
 
 
-def prepared(split: bool, dispatch: bool, shuffle: bool, faults: Faults) -> None:
+def prepared(way: tuple[bool, ...], faults: Faults) -> None:
+    split, dispatch, shuffle = way
     ranks = dist.get_world_size()
     accelerator = new_accelerator(split_batches=split, dispatch_batches=dispatch)
     size = BATCH * ranks if split and BATCH % ranks else BATCH
@@ -91,9 +92,7 @@ def _title(*flags: bool) -> str:
 
 
 CHECKS: dict[str, Check] = {
-    **{
-        f"prepare: {_title(*on)}": partial(prepared, *on) for on in product((False, True), repeat=3)
-    },
+    **{f"prepare: {_title(*on)}": partial(prepared, on) for on in product((False, True), repeat=3)},
     "sampler: a custom batch sampler survives": custom_sampler,
     "sampler: a seedable one follows its seed and epoch": seedable_orders,
     "sampler: a seedable one repeats after set_epoch(0)": seedable_repeats,

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..model import Audit, Comparison, Result
 
@@ -36,12 +36,11 @@ def without_private_details(entry: Entry) -> Entry:
         reason=entry.reason and _public_message(entry.reason),
         detail=entry.detail and _public_message(entry.detail),
     )
-    if isinstance(entry, Audit):
-        return replace(entry, unchecked=tuple(map(_public_message, entry.unchecked)))
-    entry = replace(entry, warnings=tuple(map(_public_message, entry.warnings)))
+    notes = "unchecked" if isinstance(entry, Audit) else "warnings"
+    changes: dict[str, Any] = {notes: tuple(map(_public_message, getattr(entry, notes)))}
     if isinstance(entry, Comparison):
-        return replace(entry, baseline=public_label(entry.baseline))
-    return entry
+        changes["baseline"] = public_label(entry.baseline)
+    return replace(entry, **changes)
 
 
 def public_label(label: str) -> str:

@@ -43,7 +43,7 @@ class Columns:
         found = {}
         for name, column in self._columns.items():
             if isinstance(column, np.ndarray) and column.size and column.dtype.kind in "iuf":
-                first = column[(slice(None), *[0] * (column.ndim - 1))]
+                first = column.flat[:: column.size // len(column)]
                 if np.isfinite(first).all() and (first == np.round(first)).all():
                     found[name] = first.astype(np.int64)
         return found

@@ -30,7 +30,7 @@ class Spy:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        original = _BaseDataLoaderIter._next_index
+        original: Any = _BaseDataLoaderIter._next_index
 
         def next_index(iterator: Any) -> Any:
             self._meet(iterator)

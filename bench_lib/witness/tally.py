@@ -27,7 +27,11 @@ class Tally:
             self.sums[name] = (self.sums[name] + int(hashes.sum())) % 2**64
         if (room := DETAILED_SAMPLES - self.samples) > 0:
             leads = {name: lead for name, lead in columns.leads().items() if name in fields}
-            found = {"hashes": fields, "leads": leads, "lengths": {"": columns.lengths()}}
+            found: dict[str, dict[str, Any]] = {
+                "hashes": fields,
+                "leads": leads,
+                "lengths": {"": columns.lengths()},
+            }
             for kind, by_field in found.items():
                 for name, values in by_field.items():
                     self._details[kind, name].append(values[:room])

@@ -128,10 +128,10 @@ class Epoch:
         return {name: sum(s.sums.get(name, 0) for s in self.shares) % 2**64 for name in names}
 
     def places(self, mark: np.uint64, by_key: bool) -> str:
-        """Where a sample was delivered, such as `sample 3 of rank 0, sample 7 of rank 1`."""
+        """Where a sample was delivered, such as `sample 3 of rank 0 = sample 7 of rank 1`."""
         found = [
             f"sample {place}" + (f" of rank {rank}" if self.ranks > 1 else "")
             for rank, share in enumerate(self.shares)
             for place in np.flatnonzero(share.marks(by_key) == mark)[:3]
         ]
-        return ", ".join(found[:4])
+        return " = ".join(found[:4])

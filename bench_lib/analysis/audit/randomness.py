@@ -39,7 +39,7 @@ def repeated_randomness(evidence: Evidence) -> Finding | None:
         f"{who.capitalize()} replay the same random draws.",
         _FIX,
         {"replays": len(replays)},
-        tuple(example for _, example in replays[:5]),
+        tuple(dict(reversed(replays)).values()),
     )
 
 
@@ -56,8 +56,8 @@ def _replays_in_probes(probes: list[Epoch]) -> Iterator[tuple[str, str]]:
             if sum(apart) == 1 and ours[:count] == theirs[:count] and _telling(ours[:count]):
                 axis = apart.index(True)
                 who = ("epochs", "ranks", "workers")[axis]
-                same = f"made the same {count} batches out of one sample"
-                yield who, f"{_named(field)}: {who} {here[axis]} and {there[axis]} {same}"
+                same = f"vary one sample alike for {count} batches"
+                yield who, f"{who} {here[axis]} and {there[axis]} {same}{_named(field)}"
 
 
 def _draws(probe: Epoch, field: str) -> Iterator[tuple[int, int, Draws]]:
@@ -84,11 +84,11 @@ def _replays_in_a_stream(evidence: Evidence) -> Iterator[tuple[str, str]]:
         if collapsed := collapse(streams, usual):
             count, found, _ = collapsed
             who = "workers or ranks" if given[0].ranks > 1 else "workers"
-            yield who, f"{_named(field)}: {found:,} distinct draws of {count:,}"
+            yield who, f"{found:,} distinct draws of {count:,}{_named(field)}"
         whole = evidence.deterministic is False and not given[1].traits.one_shot
         if whole and given[0].sums().get(field) == given[1].sums().get(field):
-            yield "epochs", f"{_named(field)}: the same values in two epochs"
+            yield "epochs", f"the same values in two epochs{_named(field)}"
 
 
 def _named(field: str) -> str:
-    return f"field {field}" if field else "the batch"
+    return f" (field {field})" if field else ""
