@@ -134,6 +134,8 @@ def measure_one(
     subject = _only_subject(target, settings, options, launcher)
     if in_process and not (subject.in_process or subject.case.ranks):
         subject = in_this_process(subject.case, options)
+    if subject.in_process:
+        launcher.stop_servers()  # As children of this process, they would count as its memory.
     return Result(**vars(measure_subject(subject)))
 
 

@@ -38,7 +38,9 @@ def test_mistakes_are_explained(target, settings, message):
 
 
 def test_every_setting_is_documented():
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("workloads.md", "devices.md"))
+    manual = "".join(
+        (ROOT / "docs" / page).read_text() for page in ("workloads.md", "devices.md", "ranks.md")
+    )
     keys = {key for target in catalogue.targets() for key in catalogue.declared_settings(target)}
     assert [name for name in keys | set(catalogue.WORKLOADS) if f"`{name}`" not in manual] == []
 

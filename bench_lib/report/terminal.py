@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -99,7 +100,7 @@ def _row_each(results: Sequence[Result], figures: list[Figure]) -> Table:
     for case in dict.fromkeys(result.case for result in results):
         table.add_row(Text(case, "bold"))
         for result in (result for result in results if result.case == case):
-            name = Text(f"  {_settings(result) or 'defaults'}")
+            name = Padding.indent(Text(_settings(result) or "defaults"), 2)
             if result.status == "ok":
                 table.add_row(name, *(figure.text(result) or "-" for figure in figures))
             else:

@@ -1,6 +1,6 @@
 """Under torchrun or `accelerate launch`: rank 0 directs, and the other ranks run its trials.
 
-They talk through the launcher's own store, so dlbench opens no port.
+They talk through the store at MASTER_ADDR, which torch.distributed needs in any case.
 """
 
 import itertools

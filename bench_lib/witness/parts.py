@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from torch.utils.data import DataLoader, Dataset, Sampler
+
 from ..timing.pipeline import wrapped_loaders
 
 _PARTS = ("loader", "base_dataloader", "sampler", "batch_sampler", "dataset", "datasets")
+_KINDS = (DataLoader, Dataset, Sampler)
 _MOST_NESTING = 6
 
 
@@ -44,8 +47,7 @@ def samples_with_replacement(loader: Any) -> bool:
 def _walk(part: Any, depth: int) -> Iterator[Any]:
     yield part
     if depth < _MOST_NESTING:
-        for name in _PARTS:
-            inner = getattr(part, "__dict__", {}).get(name)
+        for name, inner in getattr(part, "__dict__", {}).items():
             for item in inner if name == "datasets" and isinstance(inner, list) else [inner]:
-                if item is not None:
+                if item is not None and (name in _PARTS or isinstance(item, _KINDS)):
                     yield from _walk(item, depth + 1)

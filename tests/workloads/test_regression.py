@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from bench_lib.backends import accelerate_backend, torch_backend
+from bench_lib.catalogue import BACKENDS
 from bench_lib.workloads import regression
 
 
@@ -22,7 +23,8 @@ def test_three_epochs_train_upstreams_model(golden, options, backend, precision,
     chosen = options("regression", samples=32 * scale, batch_size=8 * scale, train=True)
     plan, model = regression.plan(chosen), regression.Line()
     plan = replace(plan, training=replace(plan.training, model=lambda: model))
-    loader = backend.prepare(plan, chosen | {"mixed_precision": precision})()
+    defaults = {key: setting.default for key, setting in BACKENDS["accelerate"].settings.items()}
+    loader = backend.prepare(plan, defaults | chosen | {"mixed_precision": precision})()
     for _ in range(3):
         list(loader)
     expected = golden["training_baseline"][f"P{scale}_plain"]

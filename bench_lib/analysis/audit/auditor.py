@@ -9,7 +9,7 @@ from ...errors import LoaderError, UnsupportedError
 from ...model import Audit, Finding, RankShare
 from ...trials.handle import Subject
 from ...trials.options import AUDIT_BUDGET_S
-from .content import reused_buffer, wrong_content
+from .content import random_only_in_workers, reused_buffer, wrong_content
 from .counts import judge_counts
 from .evidence import Evidence, gather
 from .order import judge_order
@@ -72,7 +72,10 @@ def _contents_and_counts(evidence: Evidence) -> list[Finding | None]:
     comparable, wrong = bool(evidence.deterministic), None
     if comparable and evidence.has_reference:
         wrong = wrong_content(evidence)
-        if wrong and not evidence.builds_alike():
+        if wrong and random_only_in_workers(evidence):
+            comparable, wrong = False, None
+            evidence.unchecked.append("Contents: with workers, they are new in every epoch.")
+        elif wrong and not evidence.builds_alike():
             comparable, wrong = False, None
             evidence.unchecked.append(
                 "Contents: the data differs each time the loader is built. Seed it."

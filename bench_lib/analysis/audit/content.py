@@ -1,6 +1,9 @@
 """Whether samples hold what they should, and go on holding it."""
 
+import numpy as np
+
 from ...model import Finding
+from ...witness.readings import DETAILED_SAMPLES
 from .epochs import MOST_EXAMPLES
 from .evidence import Evidence
 from .multisets import Some, difference, mismatches
@@ -46,6 +49,29 @@ def wrong_content(evidence: Evidence) -> Finding | None:
             names = (evidence.name(mark, given, evidence.keyed) for mark in differing.examples)
             return _finding(evidence, differing.count, compared, tuple(names))
     return None
+
+
+def random_only_in_workers(evidence: Evidence) -> bool:
+    """As with a generator seeded by the worker's seed, or by a constant where there is none.
+
+    A misread sample has another's values, or the same wrong ones again. These are all new.
+    """
+    first, second, alone = (epoch.shares[0] for epoch in (*evidence.given, evidence.alone[0]))
+    if not alone.ended:
+        return False
+    if alone.samples > DETAILED_SAMPLES:
+        # The samples that were recorded by field need not overlap, so judge them whole.
+        seen = (difference(first.contents, other.contents) for other in (second, alone))
+        return all(found.foreign.count >= _NEARLY_ALL * first.samples for found in seen)
+    ours, theirs = evidence.given[0].sums(), evidence.alone[0].sums()
+    new_shares = [
+        np.mean(
+            ~np.isin(values, np.concatenate([s.fields.get(name, values) for s in (second, alone)]))
+        )
+        for name, values in first.fields.items()
+        if ours[name] != theirs.get(name)
+    ]
+    return any(share >= _NEARLY_ALL for share in new_shares)
 
 
 def _finding(evidence: Evidence, wrong: int, compared: int, names: tuple[str, ...]) -> Finding:

@@ -23,13 +23,12 @@ Draws = tuple[bytes, ...]
 def repeated_randomness(evidence: Evidence) -> Finding | None:
     if evidence.probes and all(probe.samples for probe in evidence.probes):
         replays = list(_replays_in_probes(evidence.probes))
-    elif evidence.deterministic or evidence.resampled:
+    elif evidence.resampled:
         return None
     else:
         replays = list(_replays_in_a_stream(evidence))
-        evidence.unchecked.append(
-            "Replayed random draws that are mixed into a stream's data, and no field of their own."
-        )
+        if not evidence.deterministic:
+            evidence.unchecked.append("Replayed random draws that are mixed into other data.")
     if not replays:
         return None
     who = " and ".join(dict.fromkeys(who for who, _ in replays))
@@ -78,7 +77,11 @@ def _telling(draws: Draws) -> bool:
 def _replays_in_a_stream(evidence: Evidence) -> Iterator[tuple[str, str]]:
     given, alone = evidence.given, evidence.alone
     for field, usual in alone[0].shares[0].fields.items():
-        if alone[0].sums()[field] == alone[1].sums().get(field):
+        sums = [epoch.sums().get(field) for epoch in (*given, *alone)]
+        varies = sums[2] != sums[3]
+        # A generator with a constant seed varies nothing alone, but each worker starts it anew.
+        restarted = sums[0] == sums[1] != sums[2] and given[0].samples == alone[0].samples
+        if not (varies or (restarted and given[0].ended)):
             continue
         streams = [share.fields.get(field, share.contents) for share in given[0].shares]
         if collapsed := collapse(streams, usual):
@@ -86,7 +89,7 @@ def _replays_in_a_stream(evidence: Evidence) -> Iterator[tuple[str, str]]:
             who = "workers or ranks" if given[0].ranks > 1 else "workers"
             yield who, f"{found:,} distinct draws of {count:,}{_named(field)}"
         whole = evidence.deterministic is False and not given[1].traits.one_shot
-        if whole and given[0].sums().get(field) == given[1].sums().get(field):
+        if whole and varies and sums[0] == sums[1]:
             yield "epochs", f"the same values in two epochs{_named(field)}"
 
 

@@ -8,7 +8,15 @@ import numpy as np
 import pytest
 import torch
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import DataLoader, RandomSampler, Subset, TensorDataset, WeightedRandomSampler
+from torch.utils.data import (
+    DataLoader,
+    DistributedSampler,
+    RandomSampler,
+    Subset,
+    TensorDataset,
+    WeightedRandomSampler,
+    get_worker_info,
+)
 from torchdata.stateful_dataloader import StatefulDataLoader
 from transformers import BatchEncoding
 
@@ -29,7 +37,25 @@ def needs_its_worker():
     return Loader(rows, worker_init_fn=lambda _: opened.append(1))
 
 
+def noisy_stream(seed):
+    def samples():
+        draw = np.random.default_rng(seed()).random
+        return ({"x": row(i), "noise": draw()} for i in own_share(range(48)))
+
+    return Loader(Stream(samples))
+
+
+class Wrapper:
+    def __init__(self):
+        self.inner = Loader(ROWS, sampler=DistributedSampler(ROWS, 1, 0))
+
+    def __iter__(self):
+        return iter(self.inner)
+
+
 SOUND = {
+    "wrapped, with its sampler": Wrapper(),
+    "seeded by its worker": noisy_stream(lambda: getattr(get_worker_info(), "seed", 0)),
     "in order": Loader(ROWS),
     "shuffled, without its tail": Loader(ROWS, shuffle=True, drop_last=True),
     "rows that repeat": Loader(Rows(50, lambda i: row(i % 3)), shuffle=True, drop_last=True),
@@ -61,6 +87,11 @@ def test_a_sound_loader_raises_no_alarm(loader):
     found = bench_lib.audit(loader)
     assert found.status == "ok", found
     assert [f for f in found.findings if f.severity != "note"] == []
+
+
+def test_a_constant_seed_in_each_worker_is_replayed_randomness():
+    codes = {f.code: f for f in bench_lib.audit(noisy_stream(lambda: 0)).findings}
+    assert codes["repeated-randomness"].examples == ("24 distinct draws of 48 (field noise)",)
 
 
 def test_a_real_stateful_loader_has_its_resume_checked():

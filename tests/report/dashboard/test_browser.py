@@ -62,7 +62,7 @@ def page(browser, site, served):
 def test_every_page_draws_and_fits_a_phone(page, site, slug):
     page.goto(f"{site.as_uri()}/{slug}.html")
     charts = page.locator(".chart:visible").all()
-    assert charts or slug in ("index", "results")
+    assert charts or slug in ("index", "audits", "results")
     for chart in charts:
         chart.evaluate("chart => chart.scrollIntoView()")
         expect(chart.locator(".point").first).to_be_attached()
