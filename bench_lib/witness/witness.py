@@ -64,7 +64,7 @@ class Witness:
         if epoch is not None:
             for set_epoch in parts.epoch_setters(self._loader):
                 set_epoch(epoch)
-        if resume_at is not None and (stateful := parts.stateful_part(self._loader)):
+        if resume_at is not None and (stateful := parts.stateful_part(self._loader)) is not None:
             stateful.load_state_dict(self._states[resume_at])
         self._spy, self._tally = Spy(self._most_workers, probing), Tally()
         self._kept: list[_Kept] = []
@@ -164,7 +164,7 @@ class Witness:
 
     def _save_state(self) -> None:
         first_epoch = self._epochs == 1 and self._drawn in _CHECKPOINTS
-        if first_epoch and (stateful := parts.stateful_part(self._loader)):
+        if first_epoch and (stateful := parts.stateful_part(self._loader)) is not None:
             self._states[self._drawn] = copy.deepcopy(stateful.state_dict())
             self._checkpoints[self._drawn] = self._drawn_samples
 

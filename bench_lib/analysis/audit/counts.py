@@ -89,9 +89,12 @@ def _by_sample(evidence: Evidence, given: Epoch, alone: Epoch) -> Iterator[Findi
 
 def _by_size(evidence: Evidence, given: Epoch, alone: Epoch) -> Iterator[Finding]:
     slack = 1 if len({epoch.samples for epoch in evidence.alone}) == 1 else _SURELY_ANOTHER_SIZE
+    # A stream that packs its own samples leaves a part of one in each worker.
+    shards = given.ranks * max(given.traits.workers or 0, 1)
+    spare = max(tolerated_loss(given, alone.samples), shards - 1 if evidence.deterministic else 0)
     if given.samples > slack * alone.samples + alone.possible_tail:
         yield _repeated(given, given.samples - alone.samples, ())
-    elif slack * given.samples < alone.samples - tolerated_loss(given, alone.samples):
+    elif slack * given.samples < alone.samples - spare:
         yield _lost(given, alone.samples - given.samples, alone.samples, ())
 
 

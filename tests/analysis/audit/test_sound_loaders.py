@@ -78,6 +78,9 @@ SOUND = {
     "opened in worker_init_fn": needs_its_worker,
     "a generator": lambda: (batch for batch in Loader(ROWS, shuffle=True)),
     "one batch": [torch.eye(3)],
+    "a resumable stream": lambda: StatefulDataLoader(
+        Stream(lambda: map(row, own_share(range(40)))), 4, num_workers=2
+    ),
     "resumable": lambda: StatefulDataLoader(ROWS, 4, shuffle=True, num_workers=2),
 }
 
@@ -92,6 +95,15 @@ def test_a_sound_loader_raises_no_alarm(loader):
 def test_a_constant_seed_in_each_worker_is_replayed_randomness():
     codes = {f.code: f for f in bench_lib.audit(noisy_stream(lambda: 0)).findings}
     assert codes["repeated-randomness"].examples == ("24 distinct draws of 48 (field noise)",)
+
+
+def test_windows_that_each_worker_packs_for_itself_are_no_error():
+    def windows():
+        packed = torch.cat([tokens(i) for i in own_share(range(199))])
+        return packed[: len(packed) // 16 * 16].view(-1, 16)
+
+    found = bench_lib.audit(Loader(Stream(windows), num_workers=3))
+    assert [(f.code, f.severity) for f in found.findings] == [("wrong-content", "warning")]
 
 
 def test_a_real_stateful_loader_has_its_resume_checked():
