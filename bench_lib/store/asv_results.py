@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -14,6 +14,7 @@ from ..model import Estimate, Status
 from .foreign import load_object
 from .records import UnreadableError
 
+_Value = TypeVar("_Value")
 _FORMAT = 2
 _MAIN = ".track_seconds_per_sample"
 
@@ -23,7 +24,7 @@ class AsvCase(NamedTuple):
     revision: str | None
     status: Status
     samples_per_s: Estimate | None
-    """With asv's 99% interval; the bounds equal the value where asv has none."""
+    """With asv's 99% interval or, where it has none, the range of the trials."""
     first_batch_s: float | None
     peak_memory_bytes: float | None
     relative_cost: float | None
@@ -62,8 +63,9 @@ class _Row:
     version: str | None = None
     stats_ci_99_a: list[float | None] | None = None
     stats_ci_99_b: list[float | None] | None = None
+    samples: list[list[float] | None] | None = None
 
-    def by_label(self, values: list[float | None] | None) -> dict[str, float | None]:
+    def by_label(self, values: list[_Value | None] | None) -> dict[str, _Value | None]:
         names = self.params[0] if self.params and len(self.params) == 1 else []
         return dict(zip(map(_label, names), values or [None] * len(names), strict=True))
 
@@ -122,7 +124,9 @@ def _cases(suite: str, rows: dict[str, _Row]) -> list[AsvCase]:
             continue
         slow, fast = _positive(longest[label]), _positive(shortest[label])
         if slow is None or fast is None:
-            slow = fast = seconds
+            # On a few scattered trials, asv's interval reaches below zero.
+            trials = [seconds, *filter(_positive, main.by_label(main.samples)[label] or [])]
+            slow, fast = max(trials), min(trials)
         rate = Estimate(1 / seconds, 1 / slow, 1 / fast)
         first_batch, memory, relative = (_positive(other.get(label)) for other in others)
         cases.append(AsvCase(label, main.version, "ok", rate, first_batch, memory, relative))

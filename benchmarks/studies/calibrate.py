@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import psutil
@@ -103,12 +104,13 @@ def table_line(row: Row, repeats: list[dict[str, Any]]) -> str:
 
     ours = [repeat for repeat in repeats if repeat["tool"] == "dlbench"]
     ratios = [repeat["ratio"]["value"] for repeat in ours]
+    times = [repeat["seconds"] for repeat in ours]
     cells = [
         row.title,
         tally("dlbench"),
         str(sum(repeat["verdict"] == "inconclusive" for repeat in ours)),
         f"{min(ratios):.3f} to {max(ratios):.3f}" if ours else "",
-        f"{max(repeat['seconds'] for repeat in ours):.0f} s" if ours else "",
+        f"{median(times):.0f} s, {max(times):.0f} s" if ours else "",
         tally("asv"),
         tally("pytest"),
     ]
@@ -136,6 +138,7 @@ def main() -> None:
         for tool in ROWS[name].tools
         for _ in range(REPEATS[tool] - sum(r["tool"] == tool for r in _saved(paths[name])))
     ]
+    missing.sort(key=lambda repeat: repeat[1] != "dlbench")
     with tempfile.TemporaryDirectory() as scratch:
         for name, tool in missing[: arguments.most]:
             repeats = [*_saved(paths[name]), repeat_once(ROWS[name], tool, Path(scratch))]
@@ -144,7 +147,7 @@ def main() -> None:
             draft.write_text("[\n" + ",\n".join(map(json.dumps, repeats)) + "\n]\n")
             draft.replace(paths[name])
     print(
-        "| change | `dlbench compare` | inconclusive | ratios | longest "
+        "| change | `dlbench compare` | inconclusive | ratios | median and longest time "
         "| `asv continuous` | `--benchmark-compare-fail` |\n" + "| --- " * 7 + "|"
     )
     for name, row in ROWS.items():

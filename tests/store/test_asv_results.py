@@ -38,6 +38,14 @@ def test_an_unbounded_interval_is_no_interval(tmp_path):
     assert rate.low == rate.high == 2
 
 
+def test_the_range_of_the_trials_stands_in_for_an_interval_below_zero(tmp_path):
+    rows = {MAIN: [[0.5], [["'a/b'"]], "1.1", [-0.1], [1.4], [[0.25, 0.5, 1.0]]]}
+    columns = ["result", "params", "version", "stats_ci_99_a", "stats_ci_99_b", "samples"]
+    path = edited(save_asv(tmp_path, 0, {}), results=rows, result_columns=columns)
+    rate = asv_results.read(path).cases[0].samples_per_s
+    assert (rate.low, rate.value, rate.high) == (1, 2, 4)
+
+
 @pytest.mark.parametrize(
     "damage",
     [

@@ -65,7 +65,8 @@ def _card(record: Record, audit: Audit) -> Card:
     ]
     notes += [(Cell("unchecked", style="badge", tone="quiet"), item) for item in audit.unchecked]
     summary = " ".join(f"{line}." for line in (delivery_text(audit), shuffle_text(audit)) if line)
-    subtitle = Cell(f"{created(record):%Y-%m-%d %H:%M} UTC · {record.environment.machine}")
+    when = f"{created(record):%Y-%m-%d %H:%M} UTC · {record.environment.machine}"
+    subtitle = Cell(when, detail=f"Digest {audit.digest}")
     return Card(audit.label, subtitle, _tags(record, audit), None, summary, notes=notes)
 
 

@@ -19,6 +19,7 @@ def _card(series: Series) -> Card:
     points = {
         "x": [rate.value for rate in rates],
         "y": [-rank for rank in range(len(rates))],
+        "mode": "markers",
         "marker": {"color": "--c0", "size": 10},
         "error_x": charts.error_bars(rates, "--c0"),
     }
