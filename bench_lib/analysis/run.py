@@ -123,8 +123,7 @@ def _with_conditions(result: Result, runs: list[TrialRun]) -> Result:
 def _follows_reference(runs: list[TrialRun]) -> bool:
     """Whether the loader speeds up and slows down as the reference does; see docs/method.md."""
     usages = [run.usage for run in runs]
-    computes = sum(u.cpu_s for u in usages) > _CPU_BOUND_SHARE * sum(u.wall_s for u in usages)
-    return computes and not any(run.opening.pipeline.workers for run in runs)
+    return sum(u.cpu_s for u in usages) > _CPU_BOUND_SHARE * sum(u.wall_s for u in usages)
 
 
 def _estimate(values: Sequence[float | None]) -> Estimate | None:

@@ -9,17 +9,25 @@ import time
 from collections import deque
 from itertools import islice, repeat
 from pathlib import Path
+from random import Random
 from statistics import median
 from typing import Any
 
 import torch
 
 import bench_lib
+from bench_lib.analysis.intervals import pooled_rate
+from bench_lib.analysis.process_set import Contender, run_interleaved
+from bench_lib.model import Case
 from bench_lib.timing.stopwatch import Stopwatch
+from bench_lib.trials.launcher import Launcher
+from bench_lib.trials.options import Options
+from bench_lib.trials.subjects import in_fresh_processes
 
 from . import planted
 
 PACED = f"{planted.__file__}:paced"
+ALTERNATIONS = 7
 KNOWN_RATES: dict[str, dict[str, Any]] = {
     "no workers": {},
     "2 workers, 32 batches queued": {"num_workers": 2, "queued": 16},
@@ -33,26 +41,32 @@ WAITING_ON_IO: dict[str, dict[str, Any]] = {
 
 
 def known_rate_error(settings: dict[str, Any]) -> float:
-    wait_s = 0.01
-    result = bench_lib.measure(PACED, {"wait_s": wait_s, "exact_s": 0.001, **settings})
+    """The exact part of each wait has to outlast the time that a shared core takes to wake."""
+    wait_s = 0.02
+    result = bench_lib.measure(PACED, {"wait_s": wait_s, "exact_s": 0.008, **settings})
     assert result.samples_per_s, result.reason
     return float(result.samples_per_s.value * wait_s / settings.get("num_workers", 1) - 1)
 
 
 def sliced_against_continuous(settings: dict[str, Any]) -> float:
-    settings = {"wait_s": 0.002, **settings}
-    before = _continuous_rate(settings)
-    [sliced] = bench_lib.compare(PACED, PACED, settings=settings, budget=8)
-    assert sliced.samples_per_s, sliced.reason
-    return 2 * sliced.samples_per_s / (before + _continuous_rate(settings)) - 1
+    """The two alternate, since even a sleep takes longer when the host is busy."""
+    case, ratios = Case(PACED, {"wait_s": 0.002, **settings}), []
+    with Launcher() as launcher:
+        subject = in_fresh_processes(case, Options(), launcher)
+        for _ in range(ALTERNATIONS):
+            sides = [Contender(subject), Contender(subject)]
+            run_interleaved(sides, lambda _: 1.2, Random())
+            sliced = pooled_rate([work for side in sides for work in side.work])
+            ratios.append(sliced / _continuous_rate(case.settings))
+    return median(ratios) - 1
 
 
 def _continuous_rate(settings: dict[str, Any]) -> float:
     """A plain loop, with nothing of dlbench in it."""
     batches = iter(planted.paced(**settings))
-    deque(islice(batches, 64), maxlen=0)
+    deque(islice(batches, 40), maxlen=0)
     start, samples = time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - start) < 2:
+    while (elapsed := time.perf_counter() - start) < 0.8:
         samples += len(next(batches))
     return samples / elapsed
 

@@ -38,11 +38,10 @@ def main() -> None:
             for case in cases:
                 subject = in_fresh_processes(case, Options(SUITE_BUDGET_S), launcher)
                 results[case.label].append(measure_subject(subject))
-    print("| case | raw | relative | runs that kept it |\n| --- | ---: | ---: | ---: |")
+    print("| case | raw | relative |\n| --- | ---: | ---: |")
     for label, runs in results.items():
         raw, relative = spread(runs, "seconds_per_sample"), spread(runs, "relative_cost")
-        kept = sum(run.relative_cost is not None for run in runs)
-        print(f"| `{label}` | {raw:.1%} | {relative:.1%} | {kept} of {RUNS} |")
+        print(f"| `{label}` | {raw:.1%} | {relative:.1%} |")
 
 
 if __name__ == "__main__":

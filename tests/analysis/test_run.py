@@ -35,7 +35,7 @@ def test_a_built_in_case_has_every_figure(measure):
     assert 0 < result.wait_s.p50 <= result.wait_s.p99 <= result.wait_s.max
     assert result.first_batch_s.value > result.build_s.value > 0
     assert result.epoch_samples_per_s and result.shutdown_s
-    assert result.relative_cost is None  # With workers, the reference loop does not help.
+    assert all(trial.reference_s for trial in result.trials)
 
 
 def test_memory_includes_the_workers(measure):
