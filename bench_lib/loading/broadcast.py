@@ -1,0 +1,55 @@
+"""Fields that are the same in every sample, stored once however large the batch."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+class Broadcast(Tensor):
+    """An expanded tensor that can be pinned, which a plain one cannot. Its results are plain."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+
+    def pin_memory(self, *arguments: Any, **keywords: Any) -> Tensor:
+        return self.contiguous().as_subclass(Tensor).pin_memory(*arguments, **keywords)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return broadcast, (unexpanded(self), tuple(self.shape))
+
+    def __deepcopy__(self, memo: Any) -> Tensor:
+        return self.clone()
+
+
+def broadcast(tensor: Tensor, shape: Sequence[int]) -> Tensor:
+    return tensor.expand(shape).as_subclass(Broadcast)
+
+
+def unexpanded(tensor: Tensor) -> Tensor:
+    """A plain view in which each broadcast axis has length 1."""
+    shape = [
+        n if stride else min(n, 1) for n, stride in zip(tensor.shape, tensor.stride(), strict=True)
+    ]
+    return tensor.as_strided(shape, tensor.stride())
+
+
+class Constants:
+    """The fields that `make` gives for one sample, for batches of any size."""
+
+    def __init__(self, make: Callable[[], dict[str, Tensor]]) -> None:
+        self._make = make
+        self._by_size: dict[int, dict[str, Tensor]] = {}
+
+    def shared(self, size: int) -> dict[str, Tensor]:
+        fields = self._by_size.get(size)
+        # A consumer that wrote into one must not change the batches still to come.
+        if fields is None or any([field._version for field in fields.values()]):  # noqa: C419
+            with torch.inference_mode(False):  # Its tensors do not count writes.
+                rows = self._make()
+                fields = {name: broadcast(row, (size, *row.shape)) for name, row in rows.items()}
+            self._by_size[size] = fields
+        return fields
+
+    def copied(self, size: int) -> dict[str, Tensor]:
+        return {name: field.clone() for name, field in self.shared(size).items()}

@@ -1,0 +1,101 @@
+"""A loader of whole batches that knows exactly how far its consumer has come."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+from numpy.typing import ArrayLike
+from torch.utils.data import DataLoader
+
+from .handover import CompactCollate
+from .order import BatchOrder
+from .sources import Batch, BatchSource, precollated
+
+_SHAPES_THE_ORDER = ("samples", "batch_size", "shuffle", "seed", "drop_last", "ranks")
+
+
+class BatchLoader:
+    """Batches of `source`, in the order of a `BatchOrder`, whatever the number of workers.
+
+    `transform` is applied to each batch, in its worker. Other keywords, such as `num_workers` and
+    `pin_memory`, go to a stock DataLoader; without workers or pinning, none is in the way.
+    """
+
+    def __init__(
+        self,
+        source: BatchSource,
+        batch_size: int,
+        *,
+        shuffle: bool = False,
+        seed: int = 0,
+        drop_last: bool = False,
+        lengths: ArrayLike | None = None,
+        rank: int = 0,
+        ranks: int = 1,
+        transform: Callable[[Batch], Any] = precollated,
+        **loader_arguments: Any,
+    ) -> None:
+        self.sampler = BatchOrder(
+            len(source),
+            batch_size,
+            shuffle=shuffle,
+            seed=seed,
+            drop_last=drop_last,
+            lengths=lengths,
+            rank=rank,
+            ranks=ranks,
+        )
+        if not loader_arguments.get("in_order", True):
+            raise ValueError("in_order=False would make resuming inexact")
+        # With no generator of its own, each epoch would draw from torch's global one.
+        loader_arguments.setdefault("generator", torch.Generator().manual_seed(seed * ranks + rank))
+        collate: Any = CompactCollate(transform)
+        self.loader = DataLoader(
+            source, batch_sampler=self.sampler, collate_fn=collate, **loader_arguments
+        )
+        self._source, self._transform = source, transform
+        self._epoch, self._delivered, self._begun = 0, 0, False
+
+    def __len__(self) -> int:
+        return len(self.sampler)
+
+    def __iter__(self) -> Iterator[Any]:
+        """Each pass is the next epoch, unless `set_epoch` or `load_state_dict` said otherwise."""
+        if self._begun:
+            self._move_to(self._epoch + 1, 0)
+        self._begun = True
+        batches: Iterator[Any]
+        if self.loader.num_workers or self.loader.pin_memory:
+            self.sampler.set_epoch(self._epoch, self._delivered)
+            batches = iter(self.loader)
+        else:
+            batches = map(self._source.gather, self.sampler.batches(self._epoch, self._delivered))
+            if self._transform is not precollated:
+                batches = map(self._transform, batches)
+        for batch in batches:
+            self._delivered += 1
+            yield batch
+        self._move_to(self._epoch + 1, 0)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Naming the epoch that was just loaded keeps the place in it."""
+        if epoch != self._epoch or self._begun:
+            self._move_to(epoch, 0)
+
+    def state_dict(self) -> dict[str, int]:
+        """Counts delivered batches, not prefetched ones. It is the same on every rank."""
+        return {"epoch": self._epoch, "batches": self._delivered, **self._order()}
+
+    def load_state_dict(self, state: Mapping[str, int]) -> None:
+        for key, value in self._order().items():
+            if state.get(key) != value:
+                raise ValueError(f"the state was saved with {key}={state.get(key)}, not {value}")
+        self._move_to(state["epoch"], state["batches"])
+
+    def _move_to(self, epoch: int, delivered: int) -> None:
+        self.sampler.set_epoch(epoch, delivered)
+        self._epoch, self._delivered, self._begun = epoch, delivered, False
+
+    def _order(self) -> dict[str, int]:
+        order = {key: int(getattr(self.sampler, key)) for key in _SHAPES_THE_ORDER}
+        return order | {"bucketed": int(self.sampler.lengths is not None)}

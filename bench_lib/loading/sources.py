@@ -1,0 +1,72 @@
+"""Datasets that fetch a whole batch at once, in place of a sample at a time and a collate."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+from torch.utils.data import Dataset
+
+Indices: TypeAlias = NDArray[np.int64]
+Batch: TypeAlias = dict[str, Tensor]
+Item = TypeVar("Item")
+
+
+class BatchSource(Dataset[Batch], ABC):
+    """Give it `__len__` and `gather`. In a stock DataLoader, it needs `collate_fn=precollated`."""
+
+    @abstractmethod
+    def __len__(self) -> int:
+        """The number of samples."""
+
+    @abstractmethod
+    def gather(self, indices: Indices) -> Batch:
+        """The batch of these samples. There is at least one index, and all are in range."""
+
+    def __getitems__(self, indices: Sequence[int]) -> Batch:
+        if not len(indices) or min(indices) < 0 or max(indices) >= len(self):
+            raise IndexError(f"indices must be from 0 to {len(self) - 1}, not {list(indices)}")
+        return self.gather(np.asarray(indices, np.int64))
+
+    def __getitem__(self, index: int) -> Batch:
+        return {name: field[0] for name, field in self.__getitems__([index]).items()}
+
+
+def precollated(batch: Item) -> Item:
+    """The `collate_fn` for a `BatchSource`, whose batches are finished already."""
+    return batch
+
+
+class ArrayBatches(BatchSource):
+    """Rows of arrays, memory maps or CPU tensors of one length. Each field is a fresh copy."""
+
+    def __init__(self, fields: Mapping[str, ArrayLike]) -> None:
+        self._arrays = {name: _numeric(name, values) for name, values in fields.items()}
+        lengths = {name: len(array) for name, array in self._arrays.items()}
+        if len(set(lengths.values())) != 1:
+            raise ValueError(f"give one field or more, all of one length, not {lengths}")
+        self._length = max(lengths.values())
+        # `take` is the faster gather, but first copies an array that is not contiguous.
+        self._dense = all(array.flags.c_contiguous for array in self._arrays.values())
+
+    def __len__(self) -> int:
+        return self._length
+
+    def gather(self, indices: Indices) -> Batch:
+        return {
+            name: torch.from_numpy(array.take(indices, 0) if self._dense else array[indices])
+            for name, array in self._arrays.items()
+        }
+
+
+def _numeric(name: str, values: ArrayLike) -> NDArray[Any]:
+    array = np.asarray(values)
+    if array.dtype.kind not in "biufc" or not array.dtype.isnative or not array.ndim:
+        raise ValueError(
+            f"field {name!r} must hold a row of native numbers for each sample, "
+            f"not {array.dtype} of shape {array.shape}"
+        )
+    return array

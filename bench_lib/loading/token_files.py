@@ -1,0 +1,144 @@
+"""Finds where the token ids lie in a file, and of what type they are, from its first bytes."""
+
+import math
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import DTypeLike, NDArray
+
+_SNIFFED_BYTES = 2**16
+_LARGEST_VOCABULARY = 2**22
+_MEGATRON_MAGIC = b"MMIDIDX\x00\x00"
+_MEGATRON_HEADER = struct.Struct("<9sQBQQ")
+_MEGATRON_DTYPES = {1: "u1", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 8: "<u2"}
+_LLM_C_DTYPES = {20240520: "<u2", 20240801: "<u4"}
+_LLM_C_HEADER_BYTES = 1024
+_NOT_TOKENS = {
+    b"PK\x03\x04": "a zip archive, as .npz and torch.save write",
+    b"\x1f\x8b\x08": "compressed with gzip, so it cannot be mapped",
+    b"\x80\x04\x95": "a pickle",
+    b"\x80\x05\x95": "a pickle",
+    b"version https://git-lfs": "a Git LFS pointer",
+}
+
+
+class TokenFileError(ValueError):
+    """The message names the file and the cause."""
+
+
+@dataclass(frozen=True)
+class TokenFile:
+    path: Path
+    dtype: np.dtype[Any]
+    tokens: int
+    offset: int = 0
+
+    def mapped(self) -> NDArray[Any]:
+        return np.asarray(np.memmap(self.path, self.dtype, "r", self.offset, self.tokens))
+
+
+def locate_tokens(path: Path, dtype: DTypeLike | None = None) -> TokenFile:
+    """`path` is a flat file or an `.npy`, or Megatron's `.bin`, `.idx` or their common prefix."""
+    try:
+        found = _located(path, None if dtype is None else np.dtype(dtype))
+        size, wanted = found.path.stat().st_size, found.offset + found.tokens * found.dtype.itemsize
+    except OSError as error:
+        raise TokenFileError(f"{error.filename or path}: {error.strerror}") from None
+    if found.dtype.kind not in "iu":
+        raise TokenFileError(f"{found.path}: token ids are integers, not {found.dtype}")
+    if dtype is not None and found.dtype != dtype:
+        raise TokenFileError(f"{found.path}: its header says {found.dtype}, not {np.dtype(dtype)}")
+    if size != wanted:
+        raise TokenFileError(
+            f"{found.path}: it ends at byte {size:,}, but {found.tokens:,} tokens of {found.dtype} "
+            f"end at byte {wanted:,}; it is truncated or damaged"
+        )
+    return found
+
+
+def _located(path: Path, dtype: np.dtype[Any] | None) -> TokenFile:
+    prefix = path.with_suffix("") if path.suffix.lower() in (".bin", ".idx") else path
+    if path.suffix.lower() == ".idx" or not path.exists():
+        path = _beside(prefix, ".bin") or path
+    if path.exists() and not path.is_file():
+        raise TokenFileError(f"{path}: name one token file, not a folder or a pipe")
+    with path.open("rb") as file:
+        start = file.read(_SNIFFED_BYTES)
+    if start.startswith(_MEGATRON_MAGIC):
+        raise TokenFileError(f"{path}: this is an index, and there is no .bin beside it")
+    if start.startswith(npy.MAGIC_PREFIX):
+        return _npy(path)
+    if path.suffix.lower() == ".bin" and (index := _beside(prefix, ".idx")):
+        return _megatron(path, index)
+    if len(start) >= 12 and (declared := _LLM_C_DTYPES.get(int.from_bytes(start[:4], "little"))):
+        tokens = int.from_bytes(start[8:12], "little")
+        return TokenFile(path, np.dtype(declared), tokens, _LLM_C_HEADER_BYTES)
+    dtype = _sniffed(path, start) if dtype is None else dtype
+    return TokenFile(path, dtype, math.ceil(path.stat().st_size / dtype.itemsize))
+
+
+def _beside(prefix: Path, suffix: str) -> Path | None:
+    names = (prefix.name + suffix, prefix.name + suffix.upper())
+    return next((path for name in names if (path := prefix.parent / name).is_file()), None)
+
+
+def _npy(path: Path) -> TokenFile:
+    with path.open("rb") as file:
+        try:
+            first = npy.read_magic(file) == (1, 0)
+            read_header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
+            shape, by_column, dtype = read_header(file)
+        except Exception as error:  # Its parser raises several kinds.
+            raise TokenFileError(f"{path}: its header is damaged: {error}") from None
+        if by_column and sum(size > 1 for size in shape) > 1:
+            raise TokenFileError(f"{path}: it is stored by column; save np.ascontiguousarray of it")
+        return TokenFile(path, dtype, math.prod(shape), file.tell())
+
+
+def _megatron(path: Path, index: Path) -> TokenFile:
+    """Only the last sequence's entry is read, so a long index costs nothing."""
+    with index.open("rb") as file:
+        header = file.read(_MEGATRON_HEADER.size).ljust(_MEGATRON_HEADER.size, b"\0")
+        magic, version, code, sequences, documents = _MEGATRON_HEADER.unpack(header)
+        if (magic, version) != (_MEGATRON_MAGIC, 1):
+            raise TokenFileError(f"{index}: its header is not that of a Megatron index, version 1")
+        if code not in _MEGATRON_DTYPES:
+            raise TokenFileError(f"{index}: type code {code} at byte 17 names no integer type")
+        size, wanted = index.stat().st_size, len(header) + 12 * sequences + 8 * documents
+        if size < wanted or not sequences:
+            raise TokenFileError(
+                f"{index}: it lists {sequences:,} sequences in {wanted:,} bytes, and has {size:,}; "
+                "it is empty or truncated"
+            )
+        file.seek(len(header) + 4 * (sequences - 1))
+        length = int.from_bytes(file.read(4), "little")
+        file.seek(len(header) + 4 * sequences + 8 * (sequences - 1))
+        pointer = int.from_bytes(file.read(8), "little")
+    dtype = np.dtype(_MEGATRON_DTYPES[code])
+    return TokenFile(path, dtype, pointer // dtype.itemsize + length)
+
+
+def _sniffed(path: Path, start: bytes) -> np.dtype[Any]:
+    """Ids are far below 2**32, so in a wide type their upper bytes are nearly all zero."""
+    for magic, kind in _NOT_TOKENS.items():
+        if start.startswith(magic):
+            raise TokenFileError(f"{path}: this is {kind}; save the ids with np.save or tofile")
+    if len(start) < 8:
+        raise TokenFileError(f"{path}: it has only {len(start)} bytes")
+    if b"\0" not in start and min(start) >= ord("\t") and start.count(b" ") > len(start) / 20:
+        raise TokenFileError(f"{path}: this is text, not token ids; tokenize it first")
+    words = np.frombuffer(start, "<u4", len(start) // 4)
+    if words.max() >= _LARGEST_VOCABULARY:
+        return np.dtype("<u2")
+    if words.any() and not words[1::2].any():
+        return np.dtype("<i8")
+    if (words & 0xFFFF).max() > 2**8 or 0 < words.max() < 2**16:
+        return np.dtype("<u4")
+    raise TokenFileError(
+        f"{path}: its first {len(start):,} bytes read equally well as uint16 and as uint32; "
+        "name the token dtype"
+    )

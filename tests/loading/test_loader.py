@@ -1,0 +1,97 @@
+import json
+from itertools import islice
+
+import numpy as np
+import pytest
+from accelerate.data_loader import prepare_data_loader
+from torch.utils.data import DataLoader
+
+import bench_lib
+from bench_lib.loading import ArrayBatches, BatchLoader, BatchOrder, precollated
+
+SOURCE = ArrayBatches({"id": np.arange(50)})
+
+
+def loader(**arguments):
+    return BatchLoader(SOURCE, 4, shuffle=True, **arguments)
+
+
+def ids(batches):
+    return [batch["id"].tolist() for batch in batches]
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_workers_leave_the_order_alone(persistent):
+    alone, parallel = loader(), loader(num_workers=2, persistent_workers=persistent)
+    first, second = ids(alone), ids(alone)
+    assert first != second
+    assert [ids(parallel), ids(parallel)] == [first, second]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("announce", [False, True])
+def test_resuming_is_exact_in_this_epoch_and_the_next(workers, announce):
+    steady = loader()
+    epochs = [ids(steady) for _ in range(3)]
+    broken = loader(num_workers=workers)
+    ids(broken)
+    assert ids(islice(broken, 5)) == epochs[1][:5]
+    resumed = loader(num_workers=2 - workers)
+    resumed.load_state_dict(json.loads(json.dumps(broken.state_dict())))
+    if announce:
+        resumed.set_epoch(1)
+    assert [ids(resumed), ids(resumed)] == [epochs[1][5:], epochs[2]]
+
+
+def test_a_state_saved_after_an_epoch_starts_the_next():
+    first, resumed = loader(), loader()
+    ids(first)
+    resumed.load_state_dict(first.state_dict())
+    assert ids(resumed) == ids(first)
+
+
+def test_a_state_from_another_order_is_refused():
+    with pytest.raises(ValueError, match="saved with ranks=2, not 1"):
+        loader().load_state_dict(loader(ranks=2).state_dict())
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_transform_sees_every_batch(workers):
+    batches = BatchLoader(SOURCE, 25, transform=lambda b: -b["id"], num_workers=workers)
+    assert [batch[1].item() for batch in batches] == [-1, -26]
+
+
+def test_accelerate_shards_a_stock_loader_of_the_parts():
+    def rank(index):
+        stock = DataLoader(
+            SOURCE, batch_sampler=BatchOrder(48, 4, shuffle=True), collate_fn=precollated
+        )
+        return prepare_data_loader(stock, num_processes=2, process_index=index)
+
+    ranks = [rank(0), rank(1)]
+    first, second = ([i for r in ranks for batch in ids(r) for i in batch] for _ in range(2))
+    assert sorted(first) == sorted(second) == list(range(48))
+    assert first != second
+    ranks[0].set_epoch(0)
+    assert ids(ranks[0])[0] == first[:4]
+
+
+@pytest.mark.parametrize(
+    ("target", "settings"),
+    [
+        ("mock-gpt/batched", {"samples": 64, "seq_len": 32, "mask": True}),
+        ("mock-gpt/compiled", {"samples": 64, "seq_len": 32}),
+        ("iterable/batched", {"batch_size": 512}),
+        ("collate-causal/batched", {"samples": 200, "batch_size": 8, "bucket": True}),
+        ("collate-pairs/batched", {"samples": 200, "batch_size": 8, "padding": "longest"}),
+        ("token-file/batched", {"seq_len": 100_000}),
+    ],
+)
+def test_it_passes_the_audit_with_the_stock_loaders_digest(target, settings):
+    from bench_lib.backends import prepare
+
+    same = {key: value for key, value in settings.items() if key != "bucket"}
+    stock = bench_lib.audit(prepare(f"{target.split('/')[0]}/torch", same))
+    audit = bench_lib.audit(prepare(target, settings | {"num_workers": 2}))
+    assert (audit.status, audit.findings, audit.digest) == ("ok", (), stock.digest)
+    assert not any(item.startswith("Resuming") for item in audit.unchecked)
