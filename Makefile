@@ -2,17 +2,24 @@ PYTHON ?= python3
 RANGE ?= HEAD^!
 BIN := .venv/bin
 INSTALLED := .venv/installed
+PEERS_INSTALLED := .venv/peers-installed
 # asv would otherwise file results under the host's name.
 MACHINE ?= $(shell $(BIN)/python -c \
 	'from bench_lib.timing.environment import *; print(describe_environment().machine)')
 
-.PHONY: bench test lint history gpu site calibrate
+.PHONY: bench test test-league league lint history gpu site calibrate
 
 bench: $(INSTALLED)
 	$(BIN)/dlbench run --suite quick
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-league: $(PEERS_INSTALLED)
+	$(BIN)/pytest -m league tests/league
+
+league: $(PEERS_INSTALLED)
+	$(BIN)/dlbench league
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -39,4 +46,8 @@ calibrate: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+$(PEERS_INSTALLED): $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[league]'
 	touch $@

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
-from .errors import unknown_name
+from . import workload_settings as of
+from .errors import UsageError, unknown_name
 from .model import METHOD_REVISION, Case
 from .settings import Setting, Settings
 
@@ -17,6 +18,11 @@ LOADER_SETTINGS = {
         None, "how workers start; none is the platform's", (str,), ("fork", "spawn", "forkserver")
     ),
 }
+_HANDOVER = {
+    "handover": Setting("stock", "how a batch leaves its worker", choices=("stock", "compact")),
+}
+REBUILDING_SETTINGS = LOADER_SETTINGS | _HANDOVER
+"""What a user's stock DataLoader can be rebuilt with."""
 RANKS = Setting(None, "processes in a torch.distributed group", (int,), minimum=1)
 DELIVERY_SETTINGS = {
     "dtype": Setting("fp32", "precision of floating fields", choices=("fp32", "fp16", "bf16")),
@@ -41,113 +47,79 @@ class Workload:
 
 
 @dataclass(frozen=True)
+class Extra:
+    """An optional dependency: `pip install 'dlbench[name]'` brings `module`."""
+
+    name: str
+    module: str
+
+
+@dataclass(frozen=True)
 class Backend:
     summary: str
     settings: dict[str, Setting] = field(default_factory=dict)
     imports: tuple[str, ...] = ()
+    workloads: tuple[str, ...] | None = None
+    """None is all of them."""
+    extra: Extra | None = None
+    keeps_order: bool = True
+    """Without a shuffle, its samples come in the order of their indices."""
 
 
-def _count(default: int, help: str) -> Setting:
-    return Setting(default, help, minimum=1)
-
-
-def _seed(default: int) -> Setting:
-    return Setting(default, "seed of every random choice", minimum=0)
-
-
-MEGATRON_SETTINGS = {
-    "global_batch_size": _count(8, "samples in an optimizer step, over all ranks"),
-    "data_parallel_size": _count(1, "ranks that share the samples"),
-    "data_parallel_rank": Setting(0, "the rank whose share is loaded", minimum=0),
-    "rampup": Setting(None, "growth of the global batch, as START:INCREMENT:SAMPLES", (str,)),
-    "consumed_samples": Setting(0, "resume after this many samples", minimum=0),
-}
-_MOCK_GPT = {
-    "seq_len": _count(2048, "tokens in a sample"),
-    "mask": Setting(False, "add the dense causal attention mask"),
-    "split": Setting("train", "which split to load", choices=("train", "validation", "test")),
-    "samples": _count(10_000, "samples in the split"),
-    "seed": _seed(42),
-    "vocab_size": _count(50_257, "distinct token ids"),
-    "sampler": Setting("sequential", "what forms the batches", choices=("sequential", "megatron")),
-} | MEGATRON_SETTINGS
-_STREAM = {
-    "shuffle": Setting(True, "shuffle through a buffer"),
-    "shuffle_buffer": Setting(None, "rows in the buffer; none is ten batches", (int,), minimum=1),
-    "seed": Setting(0, "seed of the shuffle", minimum=0),
-    "tasks": _count(1, "tasks that share the rows"),
-    "task": Setting(0, "the task whose share is loaded", minimum=0),
-}
-_RAGGED_ROWS = {
-    "samples": _count(2048, "rows in an epoch"),
-    "min_len": _count(16, "tokens in the shortest row"),
-    "max_len": _count(512, "tokens in the longest row"),
-    "seed": _seed(0),
-    "collate_only": Setting(False, "time the collate call alone, with no loader around it"),
-}
-_PAIRS = _RAGGED_ROWS | {
-    "padding": Setting(
-        "max_length",
-        "pad to max_len, the longest row or a width",
-        (str, int),
-        ("max_length", "longest"),
-        1,
-    ),
-    "shuffle": Setting(True, "shuffle the rows"),
-}
-_CAUSAL = _RAGGED_ROWS | {
-    "padding": Setting("longest", "pad to the longest row or a width", (str, int), ("longest",), 1),
-    "shift": Setting(True, "labels are the inputs, one token on"),
-    "dtype": Setting(
-        "fp32", "precision that the width is aligned for", choices=("fp32", "fp16", "bf16", "fp8")
-    ),
-}
-_REGRESSION = {
-    "samples": _count(4096, "points in an epoch"),
-    "seed": _seed(42),
-    "shuffle": Setting(True, "shuffle the points"),
-    "train": Setting(False, "run the model's training step on each batch"),
-}
-_WINDOWS = {
-    "seq_len": _count(2048, "tokens in a window"),
-    "samples": _count(128, "windows to draw"),
-    "seed": Setting(0, "seed of the draws", minimum=0),
-    "cache": Setting("off", "state of the cache of windows", choices=("off", "cold", "warm")),
-}
-_CORPUS = _WINDOWS | {"corpus_tokens": _count(1_000_000, "tokens in the corpus")}
-_DOCUMENTS = _WINDOWS | {"documents": _count(2000, "documents to draw from")}
-_FEATURES = {
-    "shape": Setting("3x224x224", "shape of a sample"),
-    "samples": _count(2048, "samples in an epoch"),
-    "seed": _seed(0),
-}
 _TOKENIZER = ("tokenizers", "transformers.tokenization_utils_base")
+_AUTO_TOKENIZER = "transformers.models.auto.tokenization_auto"
 
 WORKLOADS = {
-    "mock-gpt": Workload("NeMo's random pretraining tokens", 4, _MOCK_GPT),
+    "mock-gpt": Workload("NeMo's random pretraining tokens", 4, of.MOCK_GPT),
     "iterable": Workload(
-        "Cerebras's sharded, shuffled stream of 10,000 rows", 64, _STREAM, stream=True
+        "Cerebras's sharded, shuffled stream of 10,000 rows", 64, of.STREAM, stream=True
     ),
     "iterable-tiny": Workload(
-        "the same stream with 9 rows: all turn-over", 2, _STREAM, stream=True
+        "the same stream with 9 rows: all turn-over", 2, of.STREAM, stream=True
     ),
     "collate-pairs": Workload(
-        "sentence pairs, padded by transformers", 32, _PAIRS, imports=_TOKENIZER
+        "sentence pairs, padded by transformers", 32, of.PAIRS, imports=_TOKENIZER
     ),
     "collate-causal": Workload(
-        "causal rows, padded by transformers", 32, _CAUSAL, imports=_TOKENIZER
+        "causal rows, padded by transformers", 32, of.CAUSAL, imports=_TOKENIZER
     ),
     # The first optimizer that a process builds imports torch._dynamo.
     "regression": Workload(
-        "accelerate's scalar points and their model", 16, _REGRESSION, imports=("torch._dynamo",)
+        "accelerate's scalar points and their model", 16, of.REGRESSION, imports=("torch._dynamo",)
     ),
-    "calibration": Workload("GPTQ-style windows from one corpus", 1, _CORPUS),
-    "calibration-docs": Workload("GPTQ-style windows from documents", 1, _DOCUMENTS),
-    "features": Workload("dense floats, for casts and transfers", 32, _FEATURES),
+    "calibration": Workload("GPTQ-style windows from one corpus", 1, of.CORPUS),
+    "calibration-docs": Workload("GPTQ-style windows from documents", 1, of.DOCUMENTS),
+    "features": Workload("dense floats, for casts and transfers", 32, of.FEATURES),
+    "token-file": Workload("pretraining windows of a memory-mapped file", 4, of.TOKEN_FILE),
+    "text-file": Workload("rows of text through a tokenizer", 32, of.TEXT_FILE, imports=_TOKENIZER),
+    "images": Workload("JPEG and PNG files: decode, crop, flip, normalise", 32, of.IMAGES),
 }
+LEAGUE_WORKLOADS = ("mock-gpt", "iterable", "token-file", "images")
+
+_FETCH = {"fetch": Setting("sample", "what one call fetches", choices=("sample", "batch"))}
+_THREADS = {"threads": Setting(0, "threads that fetch", minimum=0)}
+_MATERIALISE = {"materialise": Setting(False, "give every field dense storage of its own")}
+_BUCKET = {"bucket": Setting(False, "batch rows of like length together")}
+_BATCHED = {
+    "mock-gpt": _MATERIALISE,
+    "iterable": {},
+    "iterable-tiny": {},
+    "collate-pairs": _BUCKET,
+    "collate-causal": _BUCKET,
+    "token-file": _MATERIALISE,
+}
+"""The workloads of `bench_lib.loading`, each with the settings that it adds there."""
+
+
+def _peer(
+    name: str, summary: str, settings: dict[str, Setting], imports: str, keeps_order: bool = True
+) -> Backend:
+    extra = Extra(name, name)
+    return Backend(summary, _FETCH | settings, (imports,), LEAGUE_WORKLOADS, extra, keeps_order)
+
 
 BACKENDS = {
-    "torch": Backend("the stock DataLoader"),
+    "torch": Backend("the stock DataLoader", _FETCH | _HANDOVER),
     "accelerate": Backend(
         "the stock DataLoader after Accelerator.prepare",
         {
@@ -162,18 +134,46 @@ BACKENDS = {
         },
         imports=("accelerate",),
     ),
+    "batched": Backend("whole batches, by bench_lib.loading", workloads=tuple(_BATCHED)),
+    "compiled": Backend(
+        "whole batches, by a numba kernel", workloads=("mock-gpt",), extra=Extra("fast", "numba")
+    ),
+    "torchdata": _peer(
+        "torchdata",
+        "torchdata's StatefulDataLoader or nodes",
+        {"api": Setting("stateful", "which of the two", choices=("stateful", "nodes"))} | _THREADS,
+        "torchdata.nodes",
+    ),
+    "spdl": _peer("spdl", "an SPDL pipeline", _THREADS, "spdl.pipeline"),
+    "grain": _peer("grain", "a Grain MapDataset", _THREADS, "grain"),
+    "datasets": _peer("datasets", "an Arrow file of Hugging Face datasets", {}, "datasets"),
+    "webdataset": _peer("webdataset", "WebDataset's tar shards", {}, "webdataset", False),
+    "ray": _peer(
+        "ray",
+        "Ray Data over Parquet",
+        {"address": Setting(None, "a cluster to join; none starts Ray on loopback", (str,))},
+        "ray.data",
+        False,
+    ),
 }
 
 
 def targets() -> list[str]:
-    return [f"{workload}/{backend}" for workload in WORKLOADS for backend in BACKENDS]
+    return [
+        f"{workload}/{name}"
+        for workload in WORKLOADS
+        for name, backend in BACKENDS.items()
+        if workload in (backend.workloads or WORKLOADS)
+    ]
 
 
 def declared_settings(target: str) -> dict[str, Setting]:
     workload, backend = _parts(target)
     batch_size = replace(LOADER_SETTINGS["batch_size"], default=workload.batch_size)
     common = LOADER_SETTINGS | {"batch_size": batch_size} | DELIVERY_SETTINGS | {"ranks": RANKS}
-    return common | workload.settings | backend.settings
+    name, backend_name = target.split("/")
+    added = _BATCHED[name] if backend_name in ("batched", "compiled") else {}
+    return common | workload.settings | backend.settings | added
 
 
 def built_in_case(target: str, settings: Settings) -> Case:
@@ -193,7 +193,17 @@ def all_settings(case: Case) -> Settings:
 
 
 def is_stream(case: Case) -> bool:
-    return _parts(case.target)[0].stream
+    settings = all_settings(case)
+    packing = bool(settings.get("pack")) and settings["tokenize"] == "on_the_fly"
+    return _parts(case.target)[0].stream or packing
+
+
+def keeps_order(case: Case) -> bool:
+    return _parts(case.target)[1].keeps_order and not case.settings.get("bucket")
+
+
+def is_cold(case: Case) -> bool:
+    return case.built_in and case.settings.get("page_cache") == "cold"
 
 
 def revision(case: Case) -> str:
@@ -204,11 +214,18 @@ def slow_imports(case: Case) -> tuple[str, ...]:
     if not case.built_in:
         return ()
     workload, backend = _parts(case.target)
-    return workload.imports + backend.imports
+    settings = all_settings(case)
+    real_text = settings.get("path") or settings.get("dataset") or "tokenize" in settings
+    tokenizer = (_AUTO_TOKENIZER,) if real_text and "tokenizer" in settings else ()
+    return workload.imports + tokenizer + backend.imports
 
 
 def _parts(target: str) -> tuple[Workload, Backend]:
     if target not in targets():
+        workload, _, backend = target.partition("/")
+        if workload in WORKLOADS and backend in BACKENDS:
+            offered = ", ".join(BACKENDS[backend].workloads or ())
+            raise UsageError(f"the {backend} back end has no {workload}; it has {offered}")
         raise unknown_name("case", target, targets())
     workload, backend = target.split("/")
     return WORKLOADS[workload], BACKENDS[backend]

@@ -24,6 +24,10 @@ class LoaderError(Exception):
         self.detail = detail
 
 
+def not_installed(library: str, extra: str) -> UnsupportedError:
+    return UnsupportedError(f"{library} is not installed: pip install 'dlbench[{extra}]'")
+
+
 def unknown_name(what: str, name: str, known: Iterable[str]) -> UsageError:
     """Build the error for a name that does not exist, pointing at the nearest that does."""
     names = sorted(known)

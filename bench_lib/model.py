@@ -14,7 +14,7 @@ WAIT_BUCKETS_PER_DECADE = 20
 Status: TypeAlias = Literal["ok", "unsupported", "failed", "invalid"]
 Verdict: TypeAlias = Literal["faster", "slower", "same", "inconclusive"]
 Severity: TypeAlias = Literal["error", "warning", "note"]
-Command: TypeAlias = Literal["run", "compare", "gate", "audit", "pytest"]
+Command: TypeAlias = Literal["run", "compare", "gate", "audit", "league", "pytest"]
 Histogram: TypeAlias = dict[int, int]
 """Batches by wait: bucket k starts at 10 ** (k / WAIT_BUCKETS_PER_DECADE) nanoseconds."""
 
@@ -151,6 +151,9 @@ class Result:
     """The time of one sample in passes of the reference loop; only where that is steadier."""
     other_cpu_share: float | None = None
     disk_read_bytes: int | None = None
+    disk_bytes_per_sample: float | None = None
+    conversion_s: float | None = None
+    """What it took, once, to copy the data into the library's own format."""
     warnings: tuple[str, ...] = ()
     trials: tuple[Trial, ...] = ()
 
@@ -203,6 +206,28 @@ class Comparison:
     @property
     def regressed(self) -> bool:
         return self.verdict == "slower" or any(c.verdict == "worse" for c in self.checks)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standing(Comparison):
+    """One library in a league, at its best setting. Its costs come from the search's trials."""
+
+    library: str
+    version: str | None
+    fetch: Literal["sample", "batch"]
+    tried: dict[str, float]
+    """The samples a second of each setting in the search."""
+    chosen: str
+    first_batch_s: float | None = None
+    peak_memory_bytes: int | None = None
+    cpu_s_per_1000_samples: float | None = None
+    conversion_s: float | None = None
+    ceiling_samples_per_s: float | None = None
+    """The rate of a plain copy of batches of this size."""
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.baseline, self.library, self.fetch
 
 
 @dataclass(frozen=True)
@@ -307,5 +332,6 @@ class Record:
     environment: Environment
     results: tuple[Result, ...] = ()
     comparisons: tuple[Comparison, ...] = ()
+    standings: tuple[Standing, ...] = ()
     audit: Audit | None = None
     """Its keys stand at the top of the JSON."""

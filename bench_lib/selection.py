@@ -77,9 +77,7 @@ def _expand(text: str) -> list[Case]:
     if target in catalogue.WORKLOADS:
         raise UsageError(f"name a back end too, as in {target}/torch or '{target}/*'")
     matches = [known for known in catalogue.targets() if fnmatchcase(known, target)]
-    if not matches:
-        raise unknown_name("case", target, catalogue.targets())
-    return [Case(match, settings) for match in matches]
+    return [Case(match, settings) for match in matches or [target]]
 
 
 def _checked(case: Case) -> Case:

@@ -40,6 +40,8 @@ _QUICK = _suite(
     # Does the cache bring the first batch sooner?
     _sweep("calibration/torch", "cache", "cold", "warm"),
     _case("calibration-docs/torch"),
+    # How fast does a token file go?
+    _case("token-file/torch"),
     # What does a cast cost?
     _sweep("features/torch", "dtype", "fp32", "bf16"),
 )
@@ -98,6 +100,13 @@ _STANDARD = _suite(
     # Which half precision is the cheaper cast, and where is it best done?
     _case("features/torch", dtype="fp16"),
     _sweep("features/torch", "cast", "worker", "consumer", num_workers=2, dtype="bf16"),
+    # What do the parts of bench_lib.loading gain?
+    *(
+        _case(f"{name}/batched")
+        for name in ("mock-gpt", "iterable", "collate-causal", "token-file")
+    ),
+    _case("mock-gpt/compiled"),
+    _case("mock-gpt/torch", num_workers=2, handover="compact"),
     _TRANSFERS,
     _sweep(
         "features/torch", "cast", "worker", "device", num_workers=2, dtype="bf16", device="cuda"
@@ -171,6 +180,19 @@ _FULL = _suite(
     _case("features/accelerate"),
     # Does the cache pay for documents?
     _sweep("calibration-docs/torch", "cache", "cold", "warm"),
+    # And the rest of bench_lib.loading?
+    _case("mock-gpt/batched", mask=True),
+    _case("mock-gpt/compiled", materialise=True),
+    _case("collate-pairs/batched"),
+    _case("collate-causal/batched", bucket=True),
+    # On real files: what does the disk cost, and when do workers pay?
+    _case("token-file/torch", page_cache="cold"),
+    _sweep("token-file/torch", "num_workers", 0, 4, latency=0.001),
+    _sweep("images/torch", "num_workers", 0, 2, 4),
+    _case("images/torch", page_cache="cold"),
+    # Tokenize on the fly, or ahead of time?
+    _sweep("text-file/torch", "tokenize", "on_the_fly", "ahead"),
+    _sweep("text-file/torch", "tokenize", "on_the_fly", "ahead", pack=True),
     _GPU,
 )
 

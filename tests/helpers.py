@@ -54,3 +54,18 @@ def wait_for(condition, limit_s=60):
         assert time.monotonic() < deadline, "it did not happen in time"
         time.sleep(0.02)
     return found
+
+
+END, UNKNOWN = 0, 1
+
+
+def save_tokenizer(folder):
+    """A real tokenizer of whole words, in which `w7` has the id 7."""
+    from tokenizers import Tokenizer, models, pre_tokenizers
+    from transformers import PreTrainedTokenizerFast
+
+    vocabulary = {"<end>": END, "<unknown>": UNKNOWN} | {f"w{i}": i for i in range(2, 100)}
+    words = Tokenizer(models.WordLevel(vocabulary, unk_token="<unknown>"))
+    words.pre_tokenizer = pre_tokenizers.Whitespace()
+    PreTrainedTokenizerFast(tokenizer_object=words, eos_token="<end>").save_pretrained(folder)
+    return folder

@@ -39,7 +39,7 @@ def test_live_loaders_are_compared():
     ("what", "settings", "message"),
     [
         (42, None, "not int"),
-        ("iterable/*", None, "2 cases"),
+        ("features/*", None, "2 cases"),
         ([1], {"ranks": 2}, "new processes"),
         ([1], {"num_workers": -1}, "least 0"),
     ],

@@ -18,7 +18,8 @@ def test_defaults_are_valid_and_leave_the_label_bare(target):
 
 
 def test_slow_imports_exist():
-    modules = {name for t in catalogue.targets() for name in catalogue.slow_imports(Case(t))}
+    own = [t for t in catalogue.targets() if not catalogue.BACKENDS[t.split("/")[1]].extra]
+    modules = {name for target in own for name in catalogue.slow_imports(Case(target))}
     assert [name for name in modules if find_spec(name) is None] == []
 
 
@@ -26,6 +27,7 @@ def test_slow_imports_exist():
     ("target", "settings", "message"),
     [
         ("mock-gtp/torch", {}, "did you mean 'mock-gpt/torch'"),
+        ("images/compiled", {}, "has no images; it has mock-gpt"),
         ("mock-gpt/torch", {"seqlen": 8}, "did you mean 'seq_len'"),
         ("mock-gpt/torch", {"seq_len": 0}, "at least 1"),
         ("mock-gpt/torch", {"dtype": "fp8"}, "unknown dtype"),
@@ -38,9 +40,7 @@ def test_mistakes_are_explained(target, settings, message):
 
 
 def test_every_setting_is_documented():
-    manual = "".join(
-        (ROOT / "docs" / page).read_text() for page in ("workloads.md", "devices.md", "ranks.md")
-    )
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     keys = {key for target in catalogue.targets() for key in catalogue.declared_settings(target)}
     assert [name for name in keys | set(catalogue.WORKLOADS) if f"`{name}`" not in manual] == []
 

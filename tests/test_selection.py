@@ -13,11 +13,11 @@ def labels(targets, *sweeps):
 
 
 def test_globs_and_sweeps_multiply_and_defaults_stay_out_of_labels():
-    assert labels(["iterable/*"], "num_workers=0", "num_workers=2") == [
-        "iterable/torch",
-        "iterable/torch[num_workers=2]",
-        "iterable/accelerate",
-        "iterable/accelerate[num_workers=2]",
+    assert labels(["features/*"], "num_workers=0", "num_workers=2") == [
+        "features/torch",
+        "features/torch[num_workers=2]",
+        "features/accelerate",
+        "features/accelerate[num_workers=2]",
     ]
 
 

@@ -3,7 +3,6 @@ import torch
 
 from bench_lib.backends import prepare, support
 from bench_lib.catalogue import (
-    BACKENDS,
     DELIVERY_SETTINGS,
     LOADER_SETTINGS,
     WORKLOADS,
@@ -22,16 +21,26 @@ def test_the_suites_nest_and_repeat_no_case():
     assert all(len(labels(name)) == len(cases) for name, cases in SUITES.items())
 
 
-def test_quick_has_every_workload_and_needs_no_accelerator(monkeypatch):
+def test_quick_has_every_workload_that_needs_no_download_or_extra_and_needs_no_accelerator(
+    monkeypatch,
+):
     monkeypatch.setattr(support, "accelerator_type", lambda: None)
-    assert {case.target.split("/")[0] for case in SUITES["quick"]} == set(WORKLOADS)
+    assert {case.target.split("/")[0] for case in SUITES["quick"]} == set(WORKLOADS) - {
+        "text-file",
+        "images",
+    }
     for case in SUITES["quick"]:
         prepare(case.target, case.settings)
 
 
 def test_standard_covers_every_axis():
     cases = SUITES["standard"]
-    assert {case.target.split("/")[1] for case in cases} == set(BACKENDS)
+    assert {case.target.split("/")[1] for case in cases} == {
+        "torch",
+        "accelerate",
+        "batched",
+        "compiled",
+    }
     assert {key for case in cases for key in case.settings} >= {
         *LOADER_SETTINGS,
         *DELIVERY_SETTINGS,
@@ -46,6 +55,8 @@ def test_only_a_missing_accelerator_makes_a_case_unsupported(monkeypatch, accele
     monkeypatch.setattr(support, "accelerator_type", lambda: accelerator)
     monkeypatch.setattr(torch.accelerator, "device_count", lambda: 1)
     for case in SUITES["full"]:
+        if case.target.startswith(("text-file", "images")) or "page_cache" in case.settings:
+            continue  # These depend on the hub and the disk.
         if accelerator is None and case.settings.keys() & {"device", "pin_memory"}:
             assert case in SUITES["gpu"]
             with pytest.raises(UnsupportedError, match="accelerator"):

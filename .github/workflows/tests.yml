@@ -14,6 +14,10 @@ concurrency:
 
 jobs:
   test:
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [test, test-league]
     runs-on: ubuntu-latest
     timeout-minutes: 30
     env:
@@ -31,4 +35,4 @@ jobs:
           cache-dependency-path: |
             pyproject.toml
             constraints.txt
-      - run: make test
+      - run: make ${{ matrix.target }}

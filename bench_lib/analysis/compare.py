@@ -15,6 +15,10 @@ from .audit.vetting import vet
 from .process_set import CannotInterleaveError, Contender, run_interleaved, run_one_by_one
 
 _STATUSES: dict[type, Status] = {UnsupportedError: "unsupported", InvalidError: "invalid"}
+_ONE_BY_ONE = (
+    "The sides ran one after the other, not interleaved, because {}. "
+    "Noise cancels less well; a larger --budget makes up for it."
+)
 _FEWEST_SETS = 3
 _COARSE_TURN_S = 0.25
 _OVERRUN = 1.5
@@ -39,22 +43,28 @@ def compare_subjects(
     threshold: float = THRESHOLD,
     alpha: float = intervals.ALPHA,
     progress: Callable[[float], object] = lambda _: None,
+    *,
+    plan: Plan | None = None,
+    vetting: Callable[[Subject], bool] = vet,
 ) -> list[Comparison]:
     """The first subject is the baseline. `progress` gets the share that is done."""
     check_comparison(len(subjects), threshold)
     contenders = [Contender(subject) for subject in subjects]
     for contender in contenders:
         with contender.guarded():
-            contender.audited = vet(contender.subject)
+            contender.audited = vetting(contender.subject)
     baseline, *others = contenders
     alpha /= len(others)  # Bonferroni: all the intervals hold at once.
     budget, order = baseline.subject.options.budget, random.Random()
     warnings: list[str] = []
     run_set, look_alpha = run_interleaved, alpha
+    if any(catalogue.is_cold(subject.case) for subject in subjects):
+        warnings.append(_ONE_BY_ONE.format("a cold side evicts files that the others read"))
+        run_set = run_one_by_one
 
     def set_seconds(openings: list[Opening]) -> float:
-        plan = _plan_for(openings)
-        return (budget or plan.seconds) * len(others) / plan.sets
+        chosen = plan or _plan_for(openings)
+        return (budget or chosen.seconds) * len(others) / chosen.sets
 
     def judged() -> list[Comparison]:
         return [_judge(other, baseline, threshold, look_alpha, warnings) for other in others]
@@ -66,15 +76,12 @@ def compare_subjects(
         try:
             run_set(live, set_seconds, order)
         except CannotInterleaveError as reason:
-            warnings.append(
-                f"The sides ran one after the other, not interleaved, because {reason}. "
-                "Noise cancels less well; a larger --budget makes up for it."
-            )
+            warnings.append(_ONE_BY_ONE.format(reason))
             run_set = run_one_by_one
         if (sets := len(baseline.work)) == sets_before:
             continue
         openings = [contender.opening for contender in live if contender.opening]
-        planned = _plan_for(openings).sets
+        planned = (plan or _plan_for(openings)).sets
         looks = intervals.alpha_by_look(planned, alpha)
         progress(sets / planned)
         spent_s = sum(contender.total.seconds for contender in live)
@@ -114,6 +121,7 @@ def _judge(
             detail=getattr(error, "detail", None) or None,
         )
     ratio = intervals.ratio_estimate(side.work, baseline.work, alpha)
+    notes = dict.fromkeys(n for c in (baseline, side) if c.opening for n in c.opening.notes)
     turn_s = max(c.total.seconds / c.turns for c in (side, baseline))
     return replace(
         comparison,
@@ -129,7 +137,7 @@ def _judge(
             intervals.pooled_rate([ours]) / intervals.pooled_rate([theirs])
             for ours, theirs in zip(side.work, baseline.work, strict=True)
         ),
-        warnings=(*(warnings or _coarse_turns(turn_s)), *_epoch_warnings(side, baseline)),
+        warnings=(*notes, *(warnings or _coarse_turns(turn_s)), *_epoch_warnings(side, baseline)),
     )
 
 

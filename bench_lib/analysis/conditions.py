@@ -38,7 +38,7 @@ def straggling_rank(rates: Sequence[Estimate]) -> list[str]:
     ]
 
 
-def condition_warnings(usages: Sequence[Usage]) -> list[str]:
+def condition_warnings(usages: Sequence[Usage], meant_to_be_cold: bool = False) -> list[str]:
     warnings = []
     if other_cpu_share(usages) > _BUSY_SHARE:
         warnings.append(
@@ -46,7 +46,9 @@ def condition_warnings(usages: Sequence[Usage]) -> list[str]:
             "Stop them, or use `dlbench compare`, whose ratios hold under load."
         )
     read_bytes = sum(usage.disk_read_bytes for usage in usages)
-    if read_bytes > _NOTABLE_DISK_BYTES_PER_S * sum(usage.wall_s for usage in usages):
+    if not meant_to_be_cold and read_bytes > _NOTABLE_DISK_BYTES_PER_S * sum(
+        usage.wall_s for usage in usages
+    ):
         warnings.append(
             "The loader read from disk, not from the page cache. If the data fits in memory, "
             "later epochs will be faster: run again to measure those."

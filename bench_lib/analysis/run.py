@@ -6,7 +6,7 @@ from statistics import fmean, median
 
 from .. import catalogue
 from ..errors import InvalidError, LoaderError, UnsupportedError
-from ..model import Estimate, Result
+from ..model import Case, Estimate, Result
 from ..timing.readings import Slice
 from ..timing.waits import summarise_waits
 from ..trials.handle import Subject
@@ -105,7 +105,9 @@ def _with_costs(result: Result, runs: list[TrialRun]) -> Result:
 
 def _with_conditions(result: Result, runs: list[TrialRun]) -> Result:
     usages, workers = [run.usage for run in runs], runs[0].opening.pipeline.workers
-    warnings = conditions.condition_warnings(usages)
+    cold = catalogue.is_cold(Case(result.case, result.settings))
+    warnings = [*runs[0].opening.notes, *conditions.condition_warnings(usages, cold)]
+    from_disk = sum(usage.disk_read_bytes for usage in usages)
     if result.whole_epochs:
         warnings.append(conditions.WHOLE_EPOCHS)
     warnings += conditions.straggling_rank(result.rank_samples_per_s)
@@ -115,7 +117,9 @@ def _with_conditions(result: Result, runs: list[TrialRun]) -> Result:
         workers=workers,
         above_cores=conditions.above_cores((workers or 0) * max(ranks, 1)),
         other_cpu_share=conditions.other_cpu_share(usages),
-        disk_read_bytes=sum(usage.disk_read_bytes for usage in usages),
+        disk_read_bytes=from_disk,
+        disk_bytes_per_sample=from_disk / sum(run.steady.delivered for run in runs),
+        conversion_s=runs[0].opening.conversion_s,
         warnings=tuple(warnings),
     )
 

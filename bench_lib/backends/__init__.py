@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
-from ..catalogue import all_settings, built_in_case
+from ..catalogue import BACKENDS, all_settings, built_in_case
+from ..errors import not_installed
 from ..settings import Settings
 from ..workloads.base import Options, Plan
+from .storage import from_files
 
 __all__ = ["prepare"]
 
@@ -16,9 +19,12 @@ def prepare(target: str, settings: Settings) -> Callable[[], Iterable[Any]]:
 
     Raises `UsageError` for bad input, and `UnsupportedError` for a setting that cannot take effect.
     """
-    module = import_module(f".{target.split('/')[1]}_backend", __name__)
-    build: Callable[[], Iterable[Any]] = module.prepare(*plan_of(target, settings))
-    return build
+    name = built_in_case(target, settings).target.split("/")[1]
+    if (extra := BACKENDS[name].extra) and find_spec(extra.module) is None:
+        raise not_installed(extra.module, extra.name)
+    plan, options = plan_of(target, settings)
+    build = import_module(f".{name}_backend", __name__).prepare(plan, options)
+    return from_files(build, plan.storage, options)
 
 
 def plan_of(target: str, settings: Settings) -> tuple[Plan, Options]:

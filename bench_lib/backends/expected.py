@@ -4,20 +4,22 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
+from ..catalogue import keeps_order
 from ..loading import cast_floats
+from ..model import Case
 from ..settings import Settings
 from ..workloads.base import Options, Plan
 from . import plan_of
 from .delivery import DTYPES
-
-_MOST_SAMPLES = 50_000
 
 
 def expected(target: str, settings: Settings, seen: int) -> tuple[Iterable[Any] | None, int]:
     """The batches from which the first `seen` samples must come, and the fewest in an epoch."""
     plan, options = plan_of(target, settings)
     if plan.rows is not None:
-        rows = list(plan.rows())
+        rows = list(islice(plan.rows(), plan.most_checked + 1))
+        if len(rows) > plan.most_checked:
+            return None, len(rows)
         # Which rows fall to a task depends on its workers, give or take one for each.
         shards = plan.tasks * max(options["num_workers"], 1)
         fewest = len(rows) if plan.tasks == 1 else len(rows) // shards * (shards // plan.tasks)
@@ -28,9 +30,9 @@ def expected(target: str, settings: Settings, seen: int) -> tuple[Iterable[Any] 
     if plan.batch_sampler is not None:
         indices = chain.from_iterable(plan.batch_sampler)
         size = (len(plan.batch_sampler) - 1) * options["batch_size"]  # type: ignore[arg-type]
-    if plan.shuffle_seed is None:
+    if plan.shuffle_seed is None and keeps_order(Case(target, settings)):
         indices = islice(indices, seen)
-    elif size > _MOST_SAMPLES:
+    elif size > plan.most_checked:
         return None, size
     return _collated(map(dataset.__getitem__, indices), plan, options), size
 

@@ -48,6 +48,8 @@ def check_workers(options: Options) -> None:
     for key in WORKER_KEYS:
         if options.get(key) and not options["num_workers"]:
             raise UnsupportedError(f"{key} has no effect without workers; set num_workers")
+    if options.get("handover") == "compact" and not options["num_workers"]:
+        raise UnsupportedError("handover has no effect without workers; set num_workers")
     method = options.get("start_method")
     if method and method not in multiprocessing.get_all_start_methods():
         raise UnsupportedError(f"start_method={method} does not exist on this platform")

@@ -1,29 +1,40 @@
 """The stock DataLoader."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import replace
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 import torch
 import torch.distributed as dist
 from torch.utils.data import DataLoader, DistributedSampler
 
 from ..errors import UnsupportedError
+from ..loading import BatchOrder, CompactCollate
 from ..workloads.base import Options, Plan
 from .delivery import Delivery
+from .fetching import by_the_batch, indexed
 from .stages import Stage, mapped, trained
 from .support import check_pinning, check_workers
 
 
 def prepare(plan: Plan, options: Options) -> Callable[[], Iterable[Any]]:
     check_loader(options)
-    in_a_group = bool(options["ranks"]) and dist.is_initialized()
+    in_a_group, whole = (
+        bool(options["ranks"]) and dist.is_initialized(),
+        options["fetch"] == "batch",
+    )
+    if whole and plan.indexed:
+        plan = indexed(plan)
     by_sampler = in_a_group and plan.for_rank is None
     if in_a_group and plan.for_rank:
         plan = plan.for_rank(dist.get_rank(), dist.get_world_size())
+    plan = by_the_batch(plan) if whole else plan
     delivery = Delivery.of_plan(plan, options)
-    plan = replace(plan, collate=delivery.collate(plan.collate))
+    collate = delivery.collate(plan.collate)
+    plan = replace(
+        plan, collate=CompactCollate(collate) if options["handover"] == "compact" else collate
+    )
     if plan.collate_only and (options["num_workers"] or options["pin_memory"]):
         raise UnsupportedError("collate_only runs no loader, so it has no workers and no pinning")
 
@@ -46,24 +57,35 @@ def check_loader(options: Options) -> None:
         check_pinning()
 
 
+def worker_arguments(options: Options) -> dict[str, Any]:
+    same = ("num_workers", "pin_memory", "prefetch_factor", "persistent_workers")
+    return {key: options[key] for key in same} | {
+        "multiprocessing_context": options["start_method"]
+    }
+
+
 def stock_loader(plan: Plan, options: Options, distributed: bool = False) -> DataLoader[Any]:
     dataset, shuffle = plan.dataset(), plan.shuffle_seed is not None
     batching: dict[str, Any] = {"batch_sampler": plan.batch_sampler}
     if plan.batch_sampler is None:
         batching = {key: options[key] for key in ("batch_size", "drop_last")}
-    if distributed:
+    if plan.lazy_shuffle:
+        share: Options = (
+            {"rank": dist.get_rank(), "ranks": dist.get_world_size()} if distributed else {}
+        )
+        size, seed = len(cast(Sized, dataset)), plan.shuffle_seed or 0
+        batching = {
+            "batch_sampler": BatchOrder(size, **batching, shuffle=shuffle, seed=seed, **share)
+        }
+    elif distributed:
         seed = (plan.shuffle_seed or 0) % 2**63
         batching["sampler"] = DistributedSampler(dataset, shuffle=shuffle, seed=seed)
     return DataLoader(
         dataset,
         **batching,
-        shuffle=shuffle and not distributed,
+        shuffle=shuffle and not (distributed or plan.lazy_shuffle),
         collate_fn=plan.collate,
-        num_workers=options["num_workers"],
-        pin_memory=options["pin_memory"],
-        prefetch_factor=options["prefetch_factor"],
-        persistent_workers=options["persistent_workers"],
-        multiprocessing_context=options["start_method"],
+        **worker_arguments(options),
         # Even without a shuffle, each epoch would draw a seed from the global generator.
         generator=torch.Generator().manual_seed((plan.shuffle_seed or 0) % 2**64),
     )

@@ -5,8 +5,9 @@ from typing import Any
 
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
-from ..catalogue import DELIVERY_SETTINGS, LOADER_SETTINGS
+from ..catalogue import DELIVERY_SETTINGS, REBUILDING_SETTINGS
 from ..errors import UnsupportedError, UsageError
+from ..loading import CompactCollate
 from ..loading.nesting import tensors_in
 from ..settings import Settings
 from ..workloads.base import Options
@@ -35,7 +36,7 @@ def configure(source: object, settings: Settings) -> Iterable[Any]:
     """
     loader = _as_iterable(source)
     stock = type(loader) is DataLoader
-    changes: dict[str, Any] = {k: v for k, v in settings.items() if k in LOADER_SETTINGS}
+    changes: dict[str, Any] = {k: v for k, v in settings.items() if k in REBUILDING_SETTINGS}
     if changes and not stock:
         raise UsageError(
             f"cannot set {', '.join(changes)} on a {type(loader).__name__}, only on a stock "
@@ -45,13 +46,23 @@ def configure(source: object, settings: Settings) -> Iterable[Any]:
     if isinstance(loader, DataLoader):
         if changes.get("pin_memory", loader.pin_memory):
             check_pinning(hint="; use --set pin_memory=false")
-        if (collate := delivery.collate(loader.collate_fn)) is not loader.collate_fn:
+        if (collate := _collate(loader, delivery, settings)) is not loader.collate_fn:
             changes["collate_fn"] = collate
         if changes:
             loader = _rebuilt(loader, changes)
     if settings.get("dtype", "fp32") != "fp32":
         loader = Stage(loader, _expecting_floats)
     return delivery.wrap(loader)
+
+
+def _collate(loader: DataLoader[Any], delivery: Delivery, settings: Settings) -> Any:
+    given: Any = loader.collate_fn
+    compact = isinstance(given, CompactCollate)
+    if "handover" not in settings and delivery.dtype is None:
+        return given
+    collate = delivery.collate(given.collate_fn if compact else given)
+    wanted = settings.get("handover", "compact" if compact else "stock")
+    return CompactCollate(collate) if wanted == "compact" else collate
 
 
 def _as_iterable(source: object) -> Iterable[Any]:
@@ -81,6 +92,7 @@ def _rebuilt(loader: DataLoader[Any], changes: Options) -> DataLoader[Any]:
     arguments = {name: getattr(loader, name) for name in kept if hasattr(loader, name)}
     arguments |= _batching(loader, changes)
     arguments |= {_ARGUMENT_NAMES.get(key, key): value for key, value in changes.items()}
+    arguments.pop("handover", None)
     return DataLoader(loader.dataset, **arguments)
 
 

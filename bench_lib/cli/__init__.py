@@ -12,6 +12,7 @@ from ..errors import LoaderError, UsageError
 from .audit import audit
 from .compare import compare, gate
 from .flags import INTERRUPTED, LOADER_FAILED, WRONG_USAGE
+from .league import league
 from .listing import list_cases
 from .report import report
 from .run import run
@@ -25,7 +26,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("list")(list_cases)
-for command in (run, compare, gate, audit, selfcheck, report):
+for command in (run, compare, gate, audit, league, selfcheck, report):
     app.command()(command)
 
 

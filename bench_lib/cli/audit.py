@@ -16,9 +16,7 @@ def audit(
     target: Annotated[
         str, Argument(help="WORKLOAD/BACKEND, file.py:function or package.module:function.")
     ],
-    sweeps: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting; may be repeated.")
-    ] = None,
+    sweeps: flags.Settings = None,
     ranks: flags.Ranks = None,
     id_field: Annotated[
         str | None,

@@ -22,6 +22,9 @@ Sweeps = Annotated[
         help="Sweep a setting; may be repeated. A comma inside a value is written \\,",
     ),
 ]
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting; may be repeated.")
+]
 Ranks = Annotated[
     int | None, Option(min=1, metavar="N", help="Run on N processes, under torch.distributed.")
 ]

@@ -1,9 +1,10 @@
 """What the measuring commands share: progress, saving as they go, printing and the exit code."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import typer
 from rich.console import Console
@@ -11,21 +12,31 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
 from ..errors import UsageError
-from ..model import Audit, Command, Comparison, Entry, Result
+from ..model import Audit, Command, Comparison, Entry, Result, Standing
 from ..report import terminal
 from ..report.audit_text import audit_view
+from ..report.league_text import league_view
 from ..report.markdown import comparisons_markdown
 from ..store.recorder import Recorder
 from .flags import FOUND_FAULT, INTERRUPTED, LOADER_FAILED
+
+Kind = TypeVar("Kind")
 
 
 class Session:
     def __init__(self, recorder: Recorder, progress: Progress) -> None:
         self._recorder, self._progress = recorder, progress
         self._task = progress.add_task("starting", total=1)
-        self.results: list[Result] = []
-        self.comparisons: list[Comparison] = []
-        self.audits: list[Audit] = []
+        self.entries: list[Entry] = []
+
+    def of_kind(self, kind: type[Kind]) -> list[Kind]:
+        return [entry for entry in self.entries if type(entry) is kind]
+
+    def resume_league(self, wanted: Collection[tuple[str, str, str]]) -> list[tuple[str, str, str]]:
+        """Returns the entries that are done."""
+        self._recorder.resume_league(wanted)
+        self.entries += self._recorder.record.standings
+        return [standing.key for standing in self._recorder.record.standings]
 
     def progress_of(self, label: str, place: int = 0, count: int = 1) -> Callable[[float], None]:
         """Announce part `place` of `count`. Returns the function that reports how far it is."""
@@ -41,12 +52,7 @@ class Session:
         return show
 
     def add(self, entry: Entry) -> None:
-        if isinstance(entry, Result):
-            self.results.append(entry)
-        elif isinstance(entry, Audit):
-            self.audits.append(entry)
-        else:
-            self.comparisons.append(entry)
+        self.entries.append(entry)
         self._recorder.add(entry)
         if entry.status == "failed":
             text = f"{entry.label} failed: {entry.reason}\n{entry.detail or ''}"
@@ -72,16 +78,16 @@ def session(
         typer.echo("Interrupted; the finished cases are kept.", err=True)
         exit_code = INTERRUPTED
     finally:
-        entries: list[Entry] = [*current.results, *current.comparisons, *current.audits]
+        entries, comparisons = current.entries, current.of_kind(Comparison)
         if entries or exit_code:
             _print(current, recorder, as_json)
-        if markdown and current.comparisons:
+        if markdown and comparisons:
             markdown.write_text(comparisons_markdown(recorder.record.comparisons), encoding="utf-8")
     if exit_code:
         raise typer.Exit(exit_code)
     if any(entry.status == "failed" for entry in entries):
         raise typer.Exit(LOADER_FAILED)
-    regressed = command == "gate" and any(c.regressed for c in current.comparisons)
+    regressed = command == "gate" and any(c.regressed for c in comparisons)
     if regressed or any(entry.status == "invalid" for entry in entries):
         raise typer.Exit(FOUND_FAULT)
 
@@ -108,9 +114,10 @@ def _print(finished: Session, recorder: Recorder, as_json: bool) -> None:
         console = Console()
         if not console.is_terminal:
             console.width = terminal.WIDE
-        console.print(terminal.results_view(finished.results, console.width))
-        console.print(terminal.comparisons_view(finished.comparisons))
-        for audit in finished.audits:
+        console.print(terminal.results_view(finished.of_kind(Result), console.width))
+        console.print(terminal.comparisons_view(finished.of_kind(Comparison)))
+        console.print(league_view(finished.of_kind(Standing)))
+        for audit in finished.of_kind(Audit):
             console.print(audit_view(audit))
     if recorder.path and recorder.path.exists():
         typer.echo(f"\nSaved {recorder.path}", err=True)

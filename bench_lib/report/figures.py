@@ -38,6 +38,11 @@ def _epoch_rate(result: Result) -> str | None:
     return f"{'~' if result.epoch_projected else ''}{rate(speed.value)}" if speed else None
 
 
+def _from_disk(result: Result) -> str | None:
+    read = result.disk_bytes_per_sample
+    return size(read) if read is not None and "page_cache" in result.settings else None
+
+
 def _by_rank(result: Result) -> str | None:
     return "\n".join(rate(rank.value) for rank in result.rank_samples_per_s) or None
 
@@ -61,6 +66,7 @@ FIGURES = (
     Figure("tokens/s", _value("tokens_per_s", rate), 2),
     Figure("unpadded tokens/s", _value("unpadded_tokens_per_s", rate), 7),
     Figure("MB/s", _value("mb_per_s", rate), 5),
+    Figure("from disk a sample", _from_disk, 3),
     Figure("wait p50", _wait("p50"), 8),
     Figure("wait p99", _wait("p99"), 4),
     Figure("wait max", _wait("max"), 9),
@@ -70,6 +76,7 @@ FIGURES = (
     Figure("epoch samples/s", _epoch_rate, 6),
     Figure("CPU per 1,000", _value("cpu_s_per_1000_samples", duration), 5),
     Figure("peak memory", _value("peak_memory_bytes", size), 3),
+    Figure("conversion", _value("conversion_s", duration), 9),
 )
 
 CHECK_TITLES = {

@@ -43,13 +43,13 @@ def results_view(results: Sequence[Result], width: int = WIDE) -> RenderableType
     parts += [Text(key, "dim") for key, applies in keys.items() if applies]
     notes = [(r.label, f"{r.status}: {r.reason}") for r in results if r.reason]
     notes += [(result.label, warning) for result in results for warning in result.warnings]
-    return Group(*parts, *_notes(notes))
+    return Group(*parts, *notes_view(notes))
 
 
 def comparisons_view(comparisons: Sequence[Comparison]) -> RenderableType:
     if not comparisons:
         return Group()
-    table = _table("case", "", "baseline", "this case", "change (95% interval)", "verdict")
+    table = plain_table("case", "", "baseline", "this case", "change (95% interval)", "verdict")
     for comparison in comparisons:
         name = comparison.label.replace("[", " [", 1)
         for *cells, verdict in comparison_rows(comparison):
@@ -60,7 +60,7 @@ def comparisons_view(comparisons: Sequence[Comparison]) -> RenderableType:
     where += "; audited" if all(comparison.audited for comparison in comparisons) else ""
     heading = Text(f"Baseline: {first.baseline}; threshold {100 * first.threshold:g}%{where}")
     notes = [(c.label, note) for c in comparisons for note in comparison_notes(c)]
-    return Group(heading, table, *_notes(notes))
+    return Group(heading, table, *notes_view(notes))
 
 
 def as_text(view: RenderableType) -> str:
@@ -78,7 +78,7 @@ def _recorded(view: RenderableType) -> Console:
     return console
 
 
-def _table(first: str, *others: str | Text) -> Table:
+def plain_table(first: str, *others: str | Text) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     table.add_column(first, overflow="fold")
     for title in others:
@@ -87,14 +87,14 @@ def _table(first: str, *others: str | Text) -> Table:
 
 
 def _column_each(results: list[Result], figures: list[Figure]) -> Table:
-    table = _table("", *(Text(f"{r.case}\n{_settings(r)}".strip()) for r in results))
+    table = plain_table("", *(Text(f"{r.case}\n{_settings(r)}".strip()) for r in results))
     for figure in figures:
         table.add_row(figure.title, *(figure.text(result) or "-" for result in results))
     return table
 
 
 def _row_each(results: Sequence[Result], figures: list[Figure]) -> Table:
-    table = _table("case", *(_stacked(figure.title) for figure in figures))
+    table = plain_table("case", *(_stacked(figure.title) for figure in figures))
     for column in table.columns[1:]:
         column.no_wrap = True
     for case in dict.fromkeys(result.case for result in results):
@@ -127,7 +127,7 @@ def _settings(result: Result) -> str:
     return f"{changed} *".strip() if result.above_cores else changed
 
 
-def _notes(notes: Iterable[tuple[str, str]]) -> list[Text]:
+def notes_view(notes: Iterable[tuple[str, str]]) -> list[Text]:
     """Each message once, with the cases that it concerns."""
     labels: dict[str, list[str]] = {}
     for label, message in notes:

@@ -10,9 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..model import Audit, Comparison, Result
+from ..model import Audit, Comparison, Result, Standing
 
-Entry = TypeVar("Entry", Result, Comparison, Audit)
+Entry = TypeVar("Entry", Result, Standing, Comparison, Audit)
 
 # In quotes or after `=`, a path may hold spaces; elsewhere it ends at the first.
 _PATH = re.compile(

@@ -1,12 +1,13 @@
 """Collects what one command measures, and saves it after every case."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from ..git import current_commit
-from ..model import SCHEMA, Audit, Command, Entry, Record, Result
+from ..model import SCHEMA, Audit, Command, Entry, Record, Result, Standing
 from ..timing.environment import describe_environment
 from . import records
 from .privacy import without_private_details
@@ -31,11 +32,26 @@ class Recorder:
             self.record = replace(self.record, results=results)
         elif isinstance(entry, Audit):
             self.record = replace(self.record, audit=without_private_details(entry))
+        elif isinstance(entry, Standing):
+            standings = (*self.record.standings, without_private_details(entry))
+            self.record = replace(self.record, standings=standings)
         else:
             comparisons = (*self.record.comparisons, without_private_details(entry))
             self.record = replace(self.record, comparisons=comparisons)
         if self.path:
             records.write(self.path, self.record)
+
+    def resume_league(self, wanted: Collection[tuple[str, str, str]]) -> None:
+        """Take over the last league's file, if it is an unfinished one of these entries."""
+        last = self.path and max(self.path.parent.glob("*.json"), default=None)
+        try:
+            earlier = last and records.read(last)
+        except records.UnreadableError:
+            return
+        if earlier and earlier.environment == self.record.environment:
+            keys = [standing.key for standing in earlier.standings]
+            if len(keys) < len(wanted) and keys == list(wanted)[: len(keys)]:
+                self.record, self.path = earlier, last
 
     def document(self) -> dict[str, Any]:
         return records.to_document(self.record)

@@ -14,7 +14,18 @@ from ..errors import UsageError
 from ..model import SCHEMA, Record
 
 _KEPT_DIGITS = 6
-_FOLDERS = {"run": "runs", "audit": "audits"}
+FOLDERS = {
+    "run": "runs",
+    "compare": "comparisons",
+    "gate": "comparisons",
+    "audit": "audits",
+    "league": "league",
+}
+_LISTS = {
+    "results": ("run", "pytest"),
+    "comparisons": ("compare", "gate"),
+    "standings": ("league",),
+}
 
 
 class UnreadableError(Exception):
@@ -23,7 +34,7 @@ class UnreadableError(Exception):
 
 def new_path(results: Path, record: Record) -> Path:
     """A path that no other run will choose. Fails now, not after measuring, if unwritable."""
-    folder = results / _FOLDERS.get(record.command, "comparisons")
+    folder = results / FOLDERS[record.command]
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -37,10 +48,9 @@ def new_path(results: Path, record: Record) -> Path:
 def to_document(record: Record) -> dict[str, Any]:
     document: dict[str, Any] = _rounded(asdict(record))
     audit = document.pop("audit") or {}
-    if record.command in ("compare", "gate", "audit"):
-        del document["results"]
-    if record.command not in ("compare", "gate"):
-        del document["comparisons"]
+    for key, commands in _LISTS.items():
+        if record.command not in commands:
+            del document[key]
     return document | audit
 
 

@@ -26,6 +26,9 @@ class Opening:
     """The first epoch from `iter` to its end, if it was walked that far."""
     epoch_samples: float | None
     """Counted if the epoch was walked, and otherwise worked out from the loader's length."""
+    notes: tuple[str, ...] = ()
+    """What a built-in case has to say of its files."""
+    conversion_s: float | None = None
 
 
 @dataclass(frozen=True)

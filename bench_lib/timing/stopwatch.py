@@ -84,6 +84,7 @@ class Stopwatch:
             self._pipeline = Pipeline(**known_pipeline)
         elif not (in_step or self._whole_epochs() or trusted):
             self._pipeline = measured_pipeline(stream, self._pipeline, waits, self._sleep)
+        storage = _storage_of(stream.loader)
         return Opening(
             build_s=build_s,
             first_batch_s=build_s + first.seconds,
@@ -94,6 +95,8 @@ class Stopwatch:
             epoch_batches=stream.epoch_batches or self._length,
             epoch_s=epoch_s,
             epoch_samples=epoch_samples,
+            notes=tuple(storage.notes) if storage else (),
+            conversion_s=storage and storage.conversion_s,
         )
 
     def slice(
@@ -236,6 +239,10 @@ class Stopwatch:
     def _inspect(self) -> None:
         batch = self._stream.last_batch
         self._contents.add(batch, self._stream.count(batch))
+
+
+def _storage_of(loader: Any) -> Any:
+    return getattr(loader, "__dict__", {}).get("dlbench_storage")
 
 
 def _moved_to_device(loader: Any) -> tuple[int, Any]:

@@ -8,15 +8,14 @@ from ..errors import LoaderError, UnsupportedError, UsageError
 
 KINDS = {kind.__name__: kind for kind in (UsageError, UnsupportedError, LoaderError)}
 _OWN_FRAME = re.compile(r"/(bench_lib|_dlbench)/(trials|timing|witness)/")
+_QUOTED = re.compile(r"^[ |]*bench_lib\.errors\.UsageError: (.*)", re.MULTILINE)
 _HAND_OVER = "rebuild_storage_fd"
 _AFTER_A_FRAME = re.compile(r"^  File .*\n(?:  .*\n)*(\S.*)", re.MULTILINE)
 
 
 def classify(error: BaseException) -> Exception:
-    # By name, since the measured code may hold another revision's copy of these classes.
-    kind = type(error)
-    if kind.__name__ in KINDS and kind.__module__ in ("bench_lib.errors", UsageError.__module__):
-        return KINDS[kind.__name__](str(error))
+    if own := _own_error(error):
+        return own
     report = traceback.TracebackException.from_exception(error)
     frames = [frame for frame in report.stack if not _is_own(frame.filename)]
     report.stack = traceback.StackSummary.from_list(frames or report.stack)
@@ -25,6 +24,22 @@ def classify(error: BaseException) -> Exception:
     if isinstance(error, OSError | EOFError) and any(f.name == _HAND_OVER for f in frames):
         cause = f"a DataLoader worker was lost while it handed over a batch ({cause})"
     return LoaderError(cause, "".join(report.format()))
+
+
+def _own_error(error: BaseException) -> Exception | None:
+    """By name, since the measured code may hold another revision's copy of these classes.
+
+    A worker's error arrives inside a library's own, as a cause or as the text of a traceback.
+    """
+    kind = type(error)
+    direct = kind.__name__ in KINDS and kind.__module__ in (
+        "bench_lib.errors",
+        UsageError.__module__,
+    )
+    if direct and "Traceback" not in str(error):
+        return KINDS[kind.__name__](str(error))
+    quoted = _QUOTED.findall("".join(traceback.format_exception(error)))
+    return UsageError(quoted[-1]) if quoted else None
 
 
 def _cause(error: BaseException) -> str:

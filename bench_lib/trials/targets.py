@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ..catalogue import DELIVERY_SETTINGS, LOADER_SETTINGS
+from ..catalogue import DELIVERY_SETTINGS, REBUILDING_SETTINGS
 from ..errors import UsageError, unknown_name
 from ..model import Case
 from ..settings import Settings
@@ -58,7 +58,7 @@ def _share_out(function: Callable[..., Any], settings: Settings) -> tuple[Settin
     named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
     names = {parameter.name for parameter in named}
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
-    declared = LOADER_SETTINGS | DELIVERY_SETTINGS
+    declared = REBUILDING_SETTINGS | DELIVERY_SETTINGS
     arguments, leftover = {}, {}
     for key, value in settings.items():
         if key == "ranks" and key not in names:

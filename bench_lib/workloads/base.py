@@ -1,14 +1,20 @@
 """What a workload tells a back end: the work to do, and nothing of how to load it."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from torch import Tensor, nn, optim
 from torch.utils.data import Dataset, default_collate
 
+from ..errors import UnsupportedError
+from ..loading import BatchSource
+from ..settings import Setting
+
 Options: TypeAlias = Mapping[str, Any]
 """Every setting of a case, already checked against the catalogue."""
+Record: TypeAlias = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,31 @@ class Training:
 
 
 @dataclass(frozen=True)
+class Stored:
+    """A workload for libraries that read only their own format."""
+
+    key: tuple[object, ...]
+    """With the files, all that the records depend on."""
+    records: Callable[[], Iterable[Record]]
+    """Their values are flat arrays, bytes, text or integers."""
+    decode: Callable[[Record], dict[str, Any]]
+    """From one record to a sample, or from a column for each key to a batch, in NumPy."""
+
+
+@dataclass
+class Storage:
+    """The files that a case reads, and what its user should know of them."""
+
+    files: Sequence[Path] = ()
+    notes: list[str] = field(default_factory=list)
+    conversion_s: float | None = None
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+
+@dataclass(frozen=True)
 class Plan:
     """Making a plan checks the options and is not timed. Calling `dataset` is."""
 
@@ -29,6 +60,8 @@ class Plan:
     batch_sampler: Iterable[list[int]] | None = None
     shuffle_seed: int | None = None
     """Shuffle the indices with this seed; None keeps their order."""
+    lazy_shuffle: bool = False
+    """There may be too many indices to hold in memory."""
     has_floats: bool = False
     pads_for_dtype: bool = False
     """`dtype` sets the padded width, and nothing is cast."""
@@ -41,3 +74,17 @@ class Plan:
     """For a stream: every sample, before any sharding or shuffling, to check deliveries against."""
     tasks: int = 1
     """An epoch holds one in this many of the `rows`."""
+    most_checked: int = 50_000
+    """Checking a shuffled delivery means making every sample. Beyond this many, it is not done."""
+    batches: Callable[[Options], BatchSource] | None = None
+    """The same samples by the batch. It is given `materialise` and `compiled`."""
+    indexed: "Callable[[], Plan] | None" = None
+    """If it brings its own order: the plan for loaders that choose indices themselves."""
+    stored: Stored | None = None
+    storage: Storage = field(default_factory=Storage)
+
+
+def refuse_changes(options: Options, settings: Mapping[str, Setting], why: str) -> None:
+    for key, setting in settings.items():
+        if options[key] != setting.default:
+            raise UnsupportedError(f"{key} has no effect {why}")

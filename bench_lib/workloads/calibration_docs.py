@@ -1,37 +1,69 @@
 """BiLLM's calibration set for C4: each window from a random document that is long enough."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from ..errors import UsageError
 from .base import Options, Plan
-from .windows import VOCAB_SIZE, Tokens, windows_plan
+from .calibration_text import CalibrationText
+from .windows import VOCAB_SIZE, Choose, Tokens, evaluation_plan, windows_plan
 
 MEDIAN_TOKENS = 300
+EVALUATION_DOCUMENTS, EVALUATION_WINDOWS = 1100, 256
 
 
 def plan(options: Options) -> Plan:
-    generator = np.random.default_rng(0)
-    # Most documents are short, so most draws are rejected: about 3% exceed 2048 tokens.
-    lengths = np.ceil(MEDIAN_TOKENS * generator.lognormal(size=options["documents"])).astype(int)
-    tokens = generator.integers(VOCAB_SIZE, size=lengths.sum())
-    return documents_plan(np.split(tokens, lengths.cumsum()[:-1]), options)
+    evaluating, seq_len = options["split"] == "evaluation", options["seq_len"]
+    text = CalibrationText.of(options, "validation" if evaluating else "train", "documents")
+    most = EVALUATION_WINDOWS * seq_len
+    if text is None:
+        documents = _seeded_documents(options["documents"], seed=int(evaluating))
+        if not evaluating:
+            return documents_plan(documents, options)
+        return evaluation_plan(
+            lambda: np.concatenate(documents[:EVALUATION_DOCUMENTS])[:most], options
+        )
+
+    def joined() -> Tokens:
+        return text.encode(" ".join(text.table.texts()[:EVALUATION_DOCUMENTS]))[:most]
+
+    if evaluating:
+        return evaluation_plan(joined, options, text.storage)
+    return windows_plan(
+        text.key, lambda: _choose(text.table.texts(), text.encode, seq_len), options, text.storage
+    )
 
 
 def documents_plan(documents: Sequence[Tokens], options: Options) -> Plan:
-    seq_len = options["seq_len"]
-    longest = max(map(len, documents))
-    if longest <= seq_len:
+    choose = _choose(documents, np.asarray, options["seq_len"])
+    return windows_plan(lambda: (documents, "documents"), lambda: choose, options)
+
+
+def _seeded_documents(count: int, seed: int) -> list[Tokens]:
+    generator = np.random.default_rng(seed)
+    # Most documents are short, so most draws are rejected: about 3% exceed 2048 tokens.
+    lengths = np.ceil(MEDIAN_TOKENS * generator.lognormal(size=count)).astype(int)
+    return np.split(generator.integers(VOCAB_SIZE, size=lengths.sum()), lengths.cumsum()[:-1])
+
+
+def _choose(documents: Sequence[Any], encode: Callable[[Any], Tokens], seq_len: int) -> Choose:
+    """As upstream, a document is tokenized again each time that it is tried."""
+    longest = 0
+    for document in sorted(documents, key=len, reverse=True):
+        if (longest := max(longest, len(encode(document)))) > seq_len:
+            break
+    else:
         raise UsageError(
             f"the longest document has {longest} tokens and needs over seq_len ({seq_len})"
         )
 
     def long_document(generator: random.Random) -> Tokens:
         while True:
-            document = documents[generator.randint(0, len(documents) - 1)]
-            if len(document) > seq_len:
-                return document
+            tokens = encode(documents[generator.randint(0, len(documents) - 1)])
+            if len(tokens) > seq_len:
+                return tokens
 
-    return windows_plan("documents", documents, long_document, options)
+    return long_document

@@ -1,12 +1,13 @@
 """Accelerate's autoregressive loader: rows padded by `tokenizer.pad`, and labels made from them."""
 
-from functools import partial
 from typing import Any
 
 import torch
 
-from .base import Options, Plan
-from .ragged import Row, Rows, check_lengths, padding_tokenizer, random_rows
+from ..loading import CausalBatches, RaggedRows
+from .base import Options, Plan, Storage
+from .ragged import Row, Rows, check_row_settings, padding_tokenizer, random_ragged, random_rows
+from .text_input import GPT2, open_text
 
 PAD = 50_256  # GPT-2's end of text, and the last id of its vocabulary.
 IGNORED = -100
@@ -16,8 +17,9 @@ WIDTH_MULTIPLES = {"fp32": None, "fp16": 8, "bf16": 8, "fp8": 16}
 class CausalCollate:
     """Pad to `width`, or to the longest row if that is None, and align the result for `dtype`."""
 
-    def __init__(self, width: int | None, dtype: str, shift: bool) -> None:
-        self.tokenizer = padding_tokenizer(PAD, ["input_ids", "attention_mask"])
+    def __init__(self, width: int | None, dtype: str, shift: bool, tokenizer: Any = None) -> None:
+        self.tokenizer = tokenizer or padding_tokenizer(PAD, ["input_ids", "attention_mask"])
+        self.pad_id: int = self.tokenizer.pad_token_id
         self.width = width
         self.multiple = WIDTH_MULTIPLES[dtype]
         self.shift = shift
@@ -35,20 +37,37 @@ class CausalCollate:
         if self.shift:
             batch["input_ids"], labels = ids[:, :-1], ids[:, 1:]
             batch["attention_mask"] = batch["attention_mask"][:, :-1]
-        batch["labels"] = torch.where(labels == PAD, IGNORED, labels)
+        batch["labels"] = torch.where(labels == self.pad_id, IGNORED, labels)
         return batch
 
 
 def plan(options: Options) -> Plan:
-    check_lengths(options)
+    check_row_settings(options)
     width = options["padding"] if isinstance(options["padding"], int) else None
+    storage = Storage()
+    table, tokenizer = open_text(options, storage, GPT2) if options["path"] else (None, None)
+    collate = CausalCollate(width, options["dtype"], options["shift"], tokenizer)
+
+    def rows() -> list[list[int]]:
+        if table is None:
+            return [tokens[:width] for tokens in random_rows(options, range(PAD))]
+        most = min(options["max_len"], width or options["max_len"])
+        return list(collate.tokenizer(table.texts(), truncation=True, max_length=most)["input_ids"])
+
+    def batches(_: Options) -> CausalBatches:
+        return CausalBatches(
+            RaggedRows.of(rows()) if table else random_ragged(options, range(PAD)),
+            collate.pad_id,
+            width=width,
+            multiple=collate.multiple or 1,
+            shift=collate.shift,
+        )
+
     return Plan(
-        partial(_dataset, options, width),
-        CausalCollate(width, options["dtype"], options["shift"]),
+        lambda: Rows([{"input_ids": tokens} for tokens in rows()]),
+        collate,
         pads_for_dtype=True,
         collate_only=options["collate_only"],
+        batches=batches,
+        storage=storage,
     )
-
-
-def _dataset(options: Options, width: int | None) -> Rows:
-    return Rows([{"input_ids": tokens[:width]} for tokens in random_rows(options, range(PAD))])

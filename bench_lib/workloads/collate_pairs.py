@@ -1,13 +1,15 @@
 """Accelerate's MRPC loader: BERT sentence pairs, padded by `tokenizer.pad`."""
 
-from functools import partial
 from typing import Any
 
-from ..errors import UsageError
-from .base import Options, Plan
-from .ragged import Row, Rows, check_lengths, padding_tokenizer, random_rows
+from ..errors import UnsupportedError, UsageError
+from ..loading import PairBatches, RaggedRows
+from .base import Options, Plan, Storage
+from .ragged import Row, Rows, check_row_settings, padding_tokenizer, random_rows
+from .text_input import open_text
 
-# The ids of bert-base-cased.
+BERT = "google-bert/bert-base-cased"
+# Its ids.
 PAD, CLS, SEP = 0, 101, 102
 WORDS = range(1000, 28_996)
 SPECIAL_TOKENS = 3
@@ -17,8 +19,9 @@ FIELDS = ["input_ids", "token_type_ids", "attention_mask"]
 class PairCollate:
     """Pad to `width`, or to the longest row if that is None."""
 
-    def __init__(self, width: int | None) -> None:
-        self.tokenizer = padding_tokenizer(PAD, FIELDS)
+    def __init__(self, width: int | None, tokenizer: Any = None) -> None:
+        self.tokenizer = tokenizer or padding_tokenizer(PAD, FIELDS)
+        self.tokenizer.model_input_names = FIELDS  # Or it might leave the types unpadded.
         self.width = width
 
     def __call__(self, rows: list[Row]) -> Any:
@@ -39,27 +42,68 @@ def pair_row(first: list[int], second: list[int], label: int, pad_to: int = 0) -
 
 
 def plan(options: Options) -> Plan:
-    check_lengths(options)
+    check_row_settings(options)
     width = options["padding"] if isinstance(options["padding"], int) else None
     for key, length in (("min_len", options["min_len"]), ("padding", width)):
         if length is not None and length < SPECIAL_TOKENS:
             raise UsageError(
                 f"{key} must hold a pair's {SPECIAL_TOKENS} special tokens, not {length}"
             )
+    storage = Storage()
+    table, tokenizer = open_text(options, storage, BERT) if options["path"] else (None, None)
+    collate = PairCollate(width, tokenizer)
+    # Upstream pads to max_length while it tokenizes, so its collate is handed full rows.
+    full = options["max_len"] if options["padding"] == "max_length" else 0
+
+    def rows(pad_to: int) -> list[Row]:
+        if table is None:
+            return _seeded_rows(options, width, pad_to)
+        most = min(options["max_len"], width or options["max_len"])
+        return _encoded_rows(table.pairs(), tokenizer, most, bool(pad_to))
+
+    def batches(_: Options) -> PairBatches:
+        pairs = rows(pad_to=0)
+        if any(row["token_type_ids"] != sorted(row["token_type_ids"]) for row in pairs):
+            raise UnsupportedError("this tokenizer's token types are not a run of 0, then one of 1")
+        return PairBatches(
+            RaggedRows.of(row["input_ids"] for row in pairs),
+            [row["token_type_ids"].count(0) for row in pairs],
+            [row["labels"] for row in pairs],
+            collate.tokenizer.pad_token_id,
+            width=width or full or None,
+        )
+
     return Plan(
-        partial(_dataset, options, width),
-        PairCollate(width),
+        lambda: Rows(rows(full)),
+        collate,
         shuffle_seed=options["seed"] if options["shuffle"] else None,
         collate_only=options["collate_only"],
+        batches=batches,
+        storage=storage,
     )
 
 
-def _dataset(options: Options, width: int | None) -> Rows:
-    # Upstream pads to max_length while it tokenizes, so its collate is handed full rows.
-    pad_to = options["max_len"] if options["padding"] == "max_length" else 0
+def _seeded_rows(options: Options, width: int | None, pad_to: int) -> list[Row]:
     rows = []
     for index, tokens in enumerate(random_rows(options, WORDS)):
         words = tokens[:width][SPECIAL_TOKENS:]
         middle = len(words) // 2
         rows.append(pair_row(words[:middle], words[middle:], index % 2, pad_to))
-    return Rows(rows)
+    return rows
+
+
+def _encoded_rows(
+    pairs: list[tuple[str, str, int]], tokenizer: Any, most: int, padded: bool
+) -> list[Row]:
+    firsts, seconds, labels = map(list, zip(*pairs, strict=True))
+    encoded = tokenizer(
+        firsts,
+        seconds,
+        truncation=True,
+        max_length=most,
+        padding="max_length" if padded else False,
+        return_token_type_ids=True,
+        return_attention_mask=True,
+    )
+    columns = zip(*(encoded[field] for field in FIELDS), labels, strict=True)
+    return [dict(zip([*FIELDS, "labels"], row, strict=True)) for row in columns]

@@ -4,14 +4,15 @@ import random
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from torch.utils.data import IterableDataset, get_worker_info
+from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
 from ..errors import UnsupportedError, UsageError
-from .base import Options, Plan
+from ..loading import ArrayBatches
+from .base import Options, Plan, Record, Stored
 
 SEQ_LEN = 128
 
@@ -66,6 +67,20 @@ class TokenStream(IterableDataset[Row]):
             yield {"input_ids": ids, "attention_mask": self.attention_mask[i], "labels": ids}
 
 
+class IndexedRows(Dataset[Row]):
+    """The stream's rows, for loaders that shuffle indices and not a buffer."""
+
+    def __init__(self, stream: TokenStream) -> None:
+        self.input_ids, self.attention_mask = stream.input_ids, stream.attention_mask
+
+    def __len__(self) -> int:
+        return len(self.input_ids)
+
+    def __getitem__(self, index: int) -> Row:
+        ids = self.input_ids[index]
+        return {"input_ids": ids, "attention_mask": self.attention_mask[index], "labels": ids}
+
+
 def plan(options: Options, rows: int = 10_000, vocab_size: int = 32_000) -> Plan:
     tasks, task, buffer, seed = (options[k] for k in ("tasks", "task", "shuffle_buffer", "seed"))
     if task >= tasks:
@@ -81,7 +96,35 @@ def plan(options: Options, rows: int = 10_000, vocab_size: int = 32_000) -> Plan
             raise UsageError("give ranks or tasks, not both")
         return plan({**options, "tasks": ranks, "task": rank}, rows, vocab_size)
 
-    return Plan(stream, for_rank=for_rank, rows=lambda: stream().rows(), tasks=tasks)
+    def indexed() -> Plan:
+        if tasks != 1 or options["shuffle_buffer"]:
+            raise UnsupportedError(
+                "tasks and shuffle_buffer have no effect: this loader indexes rows"
+            )
+        return Plan(
+            lambda: IndexedRows(stream()),
+            shuffle_seed=seed if options["shuffle"] else None,
+            batches=lambda _: ArrayBatches(_fields(vars(stream()))),
+            stored=Stored(
+                ("iterable", rows, vocab_size), lambda: map(_record, stream().rows()), _decode
+            ),
+        )
+
+    return Plan(
+        stream, for_rank=for_rank, rows=lambda: stream().rows(), tasks=tasks, indexed=indexed
+    )
+
+
+def _record(row: Record) -> Record:
+    return {key: row[key] for key in ("input_ids", "attention_mask")}
+
+
+def _fields(record: Record) -> dict[str, Any]:
+    return {**_record(record), "labels": record["input_ids"]}
+
+
+def _decode(record: Record) -> dict[str, Any]:
+    return {name: values.astype(np.int32) for name, values in _fields(record).items()}
 
 
 def _shuffled(items: Iterable[Item], size: int, generator: random.Random) -> Iterator[Item]:

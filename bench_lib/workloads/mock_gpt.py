@@ -1,16 +1,21 @@
 """NeMo's mock GPT data: every sample is drawn afresh from its own generator."""
 
-from functools import partial
+from collections.abc import Iterator
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from ..catalogue import MEGATRON_SETTINGS
 from ..errors import UnsupportedError, UsageError
-from .base import Options, Plan
+from ..loading import MockGPTBatches
+from ..loading.mock_gpt import constant_fields
+from ..workload_settings import MEGATRON_SETTINGS
+from .base import Options, Plan, Record, Stored, refuse_changes
 from .megatron import MegatronSampler, RampUp
+from .token_file import decode_window
 
 
 class MockGPT(Dataset[dict[str, Tensor]]):
@@ -19,11 +24,7 @@ class MockGPT(Dataset[dict[str, Tensor]]):
         self.seq_len = seq_len
         self.vocab_size = vocab_size
         self.seed = seed
-        self.constants = {"loss_mask": torch.ones(seq_len), "position_ids": torch.arange(seq_len)}
-        if mask:
-            positions = np.arange(seq_len)
-            in_the_future = positions > positions[:, None]
-            self.constants["attention_mask"] = torch.from_numpy(in_the_future[None])
+        self.constants = constant_fields(seq_len, mask)
 
     def __len__(self) -> int:
         return self.samples
@@ -45,19 +46,47 @@ def plan(options: Options) -> Plan:
             raise UsageError("give ranks or data_parallel_size, not both")
         return plan({**options, "data_parallel_size": ranks, "data_parallel_rank": rank})
 
+    def batches(how: Options) -> MockGPTBatches:
+        try:
+            return MockGPTBatches(**arguments, **how)
+        except ValueError as error:
+            raise UnsupportedError(f"by the batch, {error}") from None
+
+    def records() -> Iterator[Record]:
+        samples, seq_len, vocab_size, seed, _ = arguments.values()
+        narrow = np.min_scalar_type(vocab_size)
+        for index in range(samples):
+            ids = np.random.default_rng(seed + index).integers(vocab_size, size=seq_len + 1)
+            yield {"ids": ids.astype(narrow)}
+
     return Plan(
         partial(MockGPT, **arguments),
         batch_sampler=sampler,
         has_floats=True,
         for_rank=None if sampler is None else for_rank,
+        batches=batches,
+        stored=Stored(("mock-gpt", arguments), records, partial(_decode, options["mask"])),
     )
+
+
+def _decode(mask: bool, record: Record) -> dict[str, Any]:
+    fields = decode_window(record)
+    *rows, seq_len = fields["tokens"].shape
+    for name, constant in _constant_arrays(seq_len, mask).items():
+        fields[name] = (
+            np.broadcast_to(constant, (*rows, *constant.shape)).copy() if rows else constant
+        )
+    return fields
+
+
+@cache
+def _constant_arrays(seq_len: int, mask: bool) -> dict[str, Any]:
+    return {name: field.numpy() for name, field in constant_fields(seq_len, mask).items()}
 
 
 def _sampler(options: Options) -> MegatronSampler | None:
     if options["sampler"] != "megatron":
-        for key, setting in MEGATRON_SETTINGS.items():
-            if options[key] != setting.default:
-                raise UnsupportedError(f"{key} has no effect without sampler=megatron")
+        refuse_changes(options, MEGATRON_SETTINGS, "without sampler=megatron")
         return None
     if options["consumed_samples"] and options["split"] != "train":
         raise UnsupportedError("consumed_samples has no effect: only the train split resumes")

@@ -9,7 +9,10 @@ from torch.utils.data import Dataset
 from transformers import PreTrainedTokenizerFast
 
 from ..errors import UsageError
-from .base import Options
+from ..loading import RaggedRows
+from ..workload_settings import RAGGED_ROWS
+from .base import Options, refuse_changes
+from .text_input import refuse_text_settings
 
 Row: TypeAlias = dict[str, Any]
 
@@ -27,17 +30,26 @@ class Rows(Dataset[Row]):
         return self.rows[index]
 
 
-def check_lengths(options: Options) -> None:
+def check_row_settings(options: Options) -> None:
+    if options["path"]:
+        seeded = {key: RAGGED_ROWS[key] for key in ("samples", "min_len")}
+        refuse_changes(options, seeded, "on real text, where max_rows limits the rows")
+        return
+    refuse_text_settings(options)
     if options["min_len"] > options["max_len"]:
         raise UsageError(f"min_len ({options['min_len']}) is above max_len ({options['max_len']})")
 
 
-def random_rows(options: Options, ids: range) -> list[list[int]]:
+def random_ragged(options: Options, ids: range) -> RaggedRows:
     """`samples` rows of `min_len` to `max_len` tokens, drawn from `ids`."""
     generator = np.random.default_rng(options["seed"])
     lengths = generator.integers(options["min_len"], options["max_len"] + 1, options["samples"])
-    tokens = generator.integers(ids.start, ids.stop, lengths.sum())
-    return [row.tolist() for row in np.split(tokens, lengths.cumsum()[:-1])]
+    return RaggedRows(generator.integers(ids.start, ids.stop, lengths.sum()), lengths)
+
+
+def random_rows(options: Options, ids: range) -> list[list[int]]:
+    rows = random_ragged(options, ids)
+    return [row.tolist() for row in np.split(rows.values, rows.lengths.cumsum()[:-1])]
 
 
 def padding_tokenizer(pad_id: int, fields: list[str]) -> PreTrainedTokenizerFast:

@@ -10,7 +10,7 @@ import zipfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import torch
@@ -18,7 +18,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import TensorDataset
 
-from .base import Options, Plan
+from ..errors import UnsupportedError, UsageError
+from .base import Options, Plan, Storage
 
 VOCAB_SIZE = 32_000  # Llama's.
 IGNORED = -100
@@ -26,6 +27,8 @@ IGNORED = -100
 Tokens: TypeAlias = NDArray[np.int64]
 Choose: TypeAlias = Callable[[random.Random], Tokens]
 """Picks the text that the next window is cut from."""
+Key: TypeAlias = tuple[Sequence[NDArray[Any]], object]
+"""The contents that windows are drawn from, and how those are read."""
 
 
 def draw_windows(choose: Choose, samples: int, seq_len: int, seed: int) -> Tensor:
@@ -44,7 +47,7 @@ def with_targets(windows: Tensor) -> TensorDataset:
     return TensorDataset(windows, targets)
 
 
-def cache_key(texts: Sequence[Tokens], *parameters: object) -> str:
+def cache_key(texts: Sequence[NDArray[Any]], *parameters: object) -> str:
     digest = hashlib.sha256(repr((parameters, [len(text) for text in texts])).encode())
     for text in texts:
         digest.update(text.data)
@@ -64,24 +67,48 @@ def cached(path: Path, draw: Callable[[], Tensor]) -> Tensor:
     return windows
 
 
-def windows_plan(name: str, texts: Sequence[Tokens], choose: Choose, options: Options) -> Plan:
+def evaluation_plan(
+    read: Callable[[], Tokens], options: Options, storage: Storage | None = None
+) -> Plan:
+    """Consecutive windows that are their own targets, as a perplexity is computed."""
+    if options["cache"] != "off" or options["seed"]:
+        raise UnsupportedError("cache and seed have no effect: evaluation draws no windows")
+    seq_len = options["seq_len"]
+
+    def dataset() -> TensorDataset:
+        tokens = read()
+        if len(tokens) < seq_len:
+            raise UsageError(f"the text has {len(tokens)} tokens and needs seq_len ({seq_len})")
+        windows = torch.from_numpy(tokens).unfold(0, seq_len, seq_len)
+        return TensorDataset(windows, windows)
+
+    return Plan(dataset, storage=storage or Storage())
+
+
+def windows_plan(
+    key: Callable[[], Key],
+    chooser: Callable[[], Choose],
+    options: Options,
+    storage: Storage | None = None,
+) -> Plan:
+    storage = storage or Storage()
     parameters = options["samples"], options["seq_len"], options["seed"]
 
     def draw() -> Tensor:
-        return draw_windows(choose, *parameters)
+        return draw_windows(chooser(), *parameters)
 
     if options["cache"] == "off":
-        return Plan(lambda: with_targets(draw()))
+        return Plan(lambda: with_targets(draw()), storage=storage)
 
     root = tempfile.mkdtemp(prefix="dlbench-cache-")
     warm = options["cache"] == "warm"
 
     def through_cache() -> TensorDataset:
         folder = root if warm else tempfile.mkdtemp(dir=root)
-        path = Path(folder, f"{cache_key(texts, name, *parameters)}.pt")
+        path = Path(folder, f"{cache_key(*key(), *parameters)}.pt")
         return with_targets(cached(path, draw))
 
     weakref.finalize(through_cache, shutil.rmtree, root, ignore_errors=True)
     if warm:
         through_cache()
-    return Plan(through_cache)
+    return Plan(through_cache, storage=storage)

@@ -7,17 +7,33 @@ from importlib import import_module
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch.utils.data import DataLoader
 
 from bench_lib.backends import prepare, support
-from bench_lib.catalogue import WORKLOADS, all_settings, built_in_case, declared_settings, targets
+from bench_lib.catalogue import WORKLOADS, all_settings, built_in_case, targets
 from bench_lib.errors import UnsupportedError, UsageError
 from bench_lib.loading.nesting import tensors_in
 
+OWN = [t for t in targets() if t.split("/")[1] in ("torch", "accelerate", "batched", "compiled")]
 
-def small(target):
-    wanted = {"samples": 7, "batch_size": 3, "tasks": 500 if "iterable/" in target else 1}
-    return {key: value for key, value in wanted.items() if key in declared_settings(target)}
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory, tokenizer_folder):
+    """Settings that give a case 7 samples in batches of 3; the streams have 20 and 9."""
+    folder = tmp_path_factory.mktemp("files")
+    np.arange(1000, 1015, dtype=np.uint16).tofile(folder / "a.bin")
+    (folder / "a.txt").write_text("w2 w3\n" * 7)
+    for index in range(7):
+        Image.new("L", (9, 9), index).save(folder / f"{index}.png")
+    special = {
+        "iterable": {"tasks": 500},
+        "iterable-tiny": {},
+        "token-file": {"path": str(folder / "a.bin"), "seq_len": 2},
+        "text-file": {"path": str(folder / "a.txt"), "tokenizer": str(tokenizer_folder)},
+        "images": {"path": str(folder)},
+    }
+    return lambda target: {"batch_size": 3} | special.get(target.split("/")[0], {"samples": 7})
 
 
 def global_random_state():
@@ -28,15 +44,17 @@ def innermost(loader):
     return innermost(loader.loader) if hasattr(loader, "loader") else loader
 
 
-@pytest.mark.parametrize("target", targets())
-def test_epochs_are_whole_and_leave_the_global_generators_alone(target):
+@pytest.mark.parametrize("target", [t for t in OWN if t != "iterable/batched"])
+def test_epochs_are_whole_and_leave_the_global_generators_alone(small, target):
     before = global_random_state()
     loader = prepare(target, small(target))()
     epochs = [[{len(t) for t in tensors_in(batch)} for batch in loader] for _ in range(2)]
     assert global_random_state() == before
 
     assert isinstance(innermost(loader), DataLoader)
-    if target.startswith("iterable"):
+    if target == "iterable-tiny/batched":
+        sizes = [3] * len(loader)
+    elif target.startswith("iterable"):
         sizes = [3] * 6 + [2] if target.startswith("iterable/") else [3] * 3
         with pytest.raises(TypeError):
             len(loader)
@@ -47,7 +65,7 @@ def test_epochs_are_whole_and_leave_the_global_generators_alone(target):
 
 
 @pytest.mark.parametrize("workload", WORKLOADS)
-def test_accelerate_delivers_what_torch_does(workload):
+def test_accelerate_delivers_what_torch_does(small, workload):
     stock, prepared = (
         [tensors_in(batch) for batch in prepare(target, small(target))()]
         for target in (f"{workload}/torch", f"{workload}/accelerate")
@@ -56,7 +74,7 @@ def test_accelerate_delivers_what_torch_does(workload):
 
 
 @pytest.mark.parametrize("workload", WORKLOADS)
-def test_dataset_and_collate_survive_pickling(workload):
+def test_dataset_and_collate_survive_pickling(small, workload):
     target = f"{workload}/torch"
     module = import_module(f"bench_lib.workloads.{workload.replace('-', '_')}")
     plan = module.plan(all_settings(built_in_case(target, small(target))))
@@ -111,6 +129,10 @@ def test_only_floating_fields_are_cast(backend, cast):
         ("collate-causal/torch", {"dtype": "bf16", "cast": "consumer"}, "nothing is cast"),
         ("collate-causal/torch", {"collate_only": True, "num_workers": 1}, "runs no loader"),
         ("collate-causal/accelerate", {"collate_only": True}, "runs no loader"),
+        ("mock-gpt/torch", {"handover": "compact"}, "handover has no effect"),
+        ("mock-gpt/batched", {"sampler": "megatron"}, "takes no sampler"),
+        ("iterable/batched", {"tasks": 2}, "this loader indexes rows"),
+        ("features/torch", {"fetch": "batch"}, "cannot be fetched by the batch"),
         ("mock-gpt/torch", {"rampup": "4:4:8"}, "without sampler=megatron"),
         (
             "mock-gpt/torch",

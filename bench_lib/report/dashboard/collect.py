@@ -33,7 +33,7 @@ def collect(results: Path) -> Collected:
             except records.UnreadableError as error:
                 skipped[path.relative_to(results).as_posix()] = str(error)
 
-    own = [p for kind in ("runs", "comparisons", "audits") for p in results.glob(f"{kind}/*.json")]
+    own = [p for kind in set(records.FOLDERS.values()) for p in results.glob(f"{kind}/*.json")]
     from_pytest = results.glob("pytest/**/*.json")
     stored = [
         *readable(own, lambda path: _dated(records.read(path))),
@@ -47,7 +47,7 @@ def collect(results: Path) -> Collected:
     series.sort(key=lambda s: (s.workload, s.result.case, len(s.given), s.result.label))
     stored.reverse()
     comparisons, audits = [r for r in stored if r.comparisons], [r for r in stored if r.audit]
-    return Collected(series, comparisons, skipped, audits)
+    return Collected(series, comparisons, skipped, audits, [r for r in stored if r.standings])
 
 
 def created(record: Record) -> datetime:

@@ -88,6 +88,8 @@ class Collected:
     """Why each file that could not be read was left out, by its path within the results."""
     audits: list[Record] = field(default_factory=list)
     """Newest first."""
+    leagues: list[Record] = field(default_factory=list)
+    """Newest first."""
     dropped_by_asv: dict[str, str] = field(default_factory=dict)
 
     @cached_property

@@ -5,6 +5,7 @@ from . import (
     comparisons,
     delivery,
     history,
+    league,
     memory,
     overview,
     ranks,
@@ -22,6 +23,7 @@ SECTIONS = (
     memory.SECTION,
     history.SECTION,
     comparisons.SECTION,
+    league.SECTION,
     audits.SECTION,
     results.SECTION,
 )

@@ -49,11 +49,17 @@ def _headlines(collected: Collected) -> list[Headline]:
         title = f"{cells.counted(len(collected.skipped), 'file')} skipped"
         text = "Damaged, foreign or from a newer dlbench."
         found.append(Headline(title, text, "quiet", "results.html#skipped-files"))
-    if not (collected.series or collected.comparisons):
+    others = {
+        "comparisons": collected.comparisons,
+        "audits": collected.audits,
+        "league": collected.leagues,
+    }
+    page = next((name for name, records in others.items() if records), None)
+    if not (collected.series or page):
         found.append(Headline("No results yet", "Measure something with `dlbench run`.", "quiet"))
     elif not collected.series:
         text = "`dlbench run` adds rankings and histories."
-        found.append(Headline("Only comparisons so far", text, "quiet", "comparisons.html"))
+        found.append(Headline(f"Only {page} so far", text, "quiet", f"{page}.html"))
     return found
 
 

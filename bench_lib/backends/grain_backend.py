@@ -1,0 +1,60 @@
+"""Grain: a chain of transformations over a source with random access."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from typing import Any
+
+import grain
+import numpy as np
+from absl import flags
+from torch.utils.data import default_convert
+
+from ..workloads.base import Options, Plan
+from .peers import DATALOADER_ONLY, Epochs, peer_plan
+
+_BUFFERED_BATCHES = 2
+"""For each thread and worker. Grain's default of 500 is meant for single small records."""
+
+
+def prepare(plan: Plan, options: Options) -> Callable[[], Iterable[Any]]:
+    plan, delivery = peer_plan(plan, options, DATALOADER_ONLY)
+    flags.FLAGS.mark_as_parsed()  # Grain reads its flags as if absl had run the program.
+
+    def build() -> Iterable[Any]:
+        dataset: Any = plan.dataset()
+
+        def pipeline(epoch: int) -> Iterator[Any]:
+            with closing(iter(_prefetched(_batches(dataset, plan, options, epoch), options))) as it:
+                yield from it
+
+        return delivery.wrap(Epochs(pipeline, len(dataset), options))
+
+    return build
+
+
+def _batches(dataset: Any, plan: Plan, options: Options, epoch: int) -> Any:
+    whole = options["fetch"] == "batch"
+    samples = grain.MapDataset.range(len(dataset)) if whole else grain.MapDataset.source(dataset)
+    if plan.shuffle_seed is not None:
+        samples = samples.shuffle((plan.shuffle_seed + epoch) % 2**32)
+    fetch = dataset.__getitems__ if whole else plan.collate
+    return samples.batch(options["batch_size"], drop_remainder=options["drop_last"], batch_fn=fetch)
+
+
+def _prefetched(batches: Any, options: Options) -> Any:
+    threads, workers = options["threads"], options["num_workers"]
+    reading = grain.ReadOptions(threads, _BUFFERED_BATCHES * threads)
+    if not workers:
+        return batches.to_iter_dataset(reading)
+    # Grain hands NumPy's arrays over in shared memory, and pickles anything else.
+    arrays = batches.map(_as_arrays).to_iter_dataset(reading)
+    processes = grain.MultiprocessingOptions(workers, _BUFFERED_BATCHES)
+    return arrays.mp_prefetch(processes).map(_as_tensors)
+
+
+def _as_arrays(batch: dict[str, Any]) -> dict[str, Any]:
+    return {name: tensor.numpy() for name, tensor in batch.items()}
+
+
+def _as_tensors(batch: dict[str, Any]) -> Any:
+    return default_convert({name: np.asarray(array) for name, array in batch.items()})

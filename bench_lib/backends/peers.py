@@ -1,0 +1,76 @@
+"""What the back ends of other libraries share: their checks, their order and their epochs."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch.utils.data import BatchSampler, RandomSampler
+
+from ..catalogue import LOADER_SETTINGS, RANKS
+from ..errors import UnsupportedError
+from ..loading import BatchSource
+from ..workloads.base import Options, Plan, refuse_changes
+from .delivery import Delivery
+from .fetching import by_the_batch, indexed
+from .torch_backend import check_loader
+
+DATALOADER_ONLY = ("pin_memory", "prefetch_factor", "persistent_workers", "start_method")
+SHUFFLED_BATCHES = 10
+"""The size of a shuffle buffer, as in the `iterable` workload."""
+
+
+def peer_plan(plan: Plan, options: Options, lacks: Iterable[str] = ()) -> tuple[Plan, Delivery]:
+    """`lacks` names the loader settings that this library has no counterpart for."""
+    absent = {key: LOADER_SETTINGS[key] for key in lacks} | {"ranks": RANKS}
+    refuse_changes(options, absent, "on this back end")
+    check_loader(options)
+    plan = indexed(plan)
+    delivery = Delivery.of_plan(plan, options)
+    if delivery.dtype is not None and delivery.cast == "worker":
+        raise UnsupportedError("cast=worker needs the stock DataLoader; use cast=consumer")
+    return by_the_batch(plan) if options["fetch"] == "batch" else plan, delivery
+
+
+def seeded(plan: Plan, epoch: int = 0) -> torch.Generator:
+    return torch.Generator().manual_seed(((plan.shuffle_seed or 0) + epoch) % 2**64)
+
+
+def batch_sampler(plan: Plan, options: Options, samples: int, epoch: int = 0) -> BatchSampler:
+    indices: Iterable[int] = range(samples)
+    if plan.shuffle_seed is not None:
+        indices = RandomSampler(range(samples), generator=seeded(plan, epoch))
+    return BatchSampler(indices, options["batch_size"], options["drop_last"])
+
+
+def batch_fetcher(dataset: Any, plan: Plan) -> Callable[[list[int]], Any]:
+    if isinstance(dataset, BatchSource):
+        return dataset.__getitems__
+    return partial(_collated, dataset, plan.collate)
+
+
+def _collated(dataset: Any, collate: Callable[[list[Any]], Any], indices: list[int]) -> Any:
+    return collate([dataset[index] for index in indices])
+
+
+@dataclass(eq=False)
+class Epochs:
+    """A loader whose pipeline is made anew for each epoch, from that epoch's number."""
+
+    pipeline: Callable[[int], Iterable[Any]]
+    samples: int
+    options: Options
+    epoch: int = 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        batches = self.samples / self.options["batch_size"]
+        return int(batches) if self.options["drop_last"] else math.ceil(batches)
+
+    def __iter__(self) -> Iterator[Any]:
+        self.epoch += 1
+        return iter(self.pipeline(self.epoch - 1))

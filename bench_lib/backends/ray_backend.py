@@ -1,0 +1,79 @@
+"""Ray Data: Parquet files, read and decoded by Ray's tasks. Starting Ray counts as start-up."""
+
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet
+import ray.data
+
+from ..errors import not_installed
+from ..workloads.base import Options, Plan, Record
+from .conversion import SHARDS, arrow_tables, converted
+from .peers import DATALOADER_ONLY, SHUFFLED_BATCHES, Epochs, peer_plan
+from .ray_instance import connect
+
+_ROWS_DECODED_TOGETHER = 128
+
+
+def prepare(plan: Plan, options: Options) -> Callable[[], Iterable[Any]]:
+    plan, delivery = peer_plan(plan, options, DATALOADER_ONLY)
+    copy = converted(plan, options, "parquet", _write)
+    if find_spec("aiohttp") is None:  # Ray's threads would race to import it, and one would fail.
+        raise not_installed("aiohttp", "ray")
+    size, workers = options["batch_size"], options["num_workers"]
+
+    def build() -> Iterable[Any]:
+        connect(options["address"])
+        ray.data.DataContext.get_current().enable_progress_bars = False
+        records = ray.data.read_parquet(copy.files)
+        compute = ray.data.TaskPoolStrategy(size=workers or None)
+        if options["fetch"] == "batch":
+            decode = partial(_from_columns, copy.decode)
+            together = max(size, _ROWS_DECODED_TOGETHER)
+            samples = records.map_batches(decode, batch_size=together, compute=compute)
+        else:
+            samples = records.map(partial(_from_row, copy.decode), compute=compute)
+
+        def pipeline(epoch: int) -> Any:
+            seed = plan.shuffle_seed
+            return samples.iter_torch_batches(
+                batch_size=size,
+                drop_last=options["drop_last"],
+                device="cpu",
+                local_shuffle_buffer_size=None if seed is None else SHUFFLED_BATCHES * size,
+                local_shuffle_seed=None if seed is None else seed + epoch,
+            )
+
+        return delivery.wrap(Epochs(pipeline, copy.samples, options))
+
+    return build
+
+
+def _from_row(decode: Callable[[Record], dict[str, Any]], row: Record) -> dict[str, Any]:
+    sample = decode({k: np.asarray(v) if isinstance(v, list) else v for k, v in row.items()})
+    return {name: array if array.ndim else array.item() for name, array in sample.items()}
+
+
+def _from_columns(decode: Callable[[Record], dict[str, Any]], columns: Record) -> dict[str, Any]:
+    return decode(
+        {k: np.stack(v) if isinstance(v[0], np.ndarray) else v for k, v in columns.items()}
+    )
+
+
+def _write(records: Iterable[Record], folder: Path) -> int:
+    count, writers = 0, list[Any]()
+    with ExitStack() as stack:
+        for place, table in enumerate(arrow_tables(records)):
+            if place < SHARDS:
+                path = folder / f"shard-{place}.parquet"
+                writers.append(
+                    stack.enter_context(pyarrow.parquet.ParquetWriter(path, table.schema))
+                )
+            writers[place % SHARDS].write_table(table)
+            count += len(table)
+    return count

@@ -1,0 +1,46 @@
+"""Sets the page cache as a case asks, and carries the notes on its files to the stopwatch."""
+
+from collections.abc import Callable, Iterable, Iterator, Sized
+from dataclasses import dataclass
+from typing import Any, cast
+
+from ..errors import UnsupportedError
+from ..files import page_cache
+from ..workloads.base import Options, Storage
+
+Build = Callable[[], Iterable[Any]]
+
+
+@dataclass(eq=False)
+class FromFiles:
+    loader: Iterable[Any]
+    dlbench_storage: Storage
+    cold: bool
+    epochs: int = 0
+
+    def __len__(self) -> int:
+        return len(cast(Sized, self.loader))
+
+    def __iter__(self) -> Iterator[Any]:
+        if self.cold and self.epochs:
+            page_cache.evict(self.dlbench_storage.files)
+        self.epochs += 1
+        return iter(self.loader)
+
+
+def from_files(build: Build, storage: Storage, options: Options) -> Build:
+    if not storage.files:
+        return build
+    cold = options.get("page_cache") == "cold"
+    if cold:
+        if options["persistent_workers"] or options["ranks"]:
+            raise UnsupportedError("page_cache=cold cannot evict what other live processes map")
+        if not page_cache.can_evict(storage.files[0]):
+            raise UnsupportedError(
+                "page_cache=cold has no effect: the files stay in memory. They may be on a tmpfs, "
+                "or mapped by another program"
+            )
+        page_cache.evict(storage.files, flush=True)
+    elif not page_cache.warm(storage.files):
+        storage.note("The files are too large to read beforehand, so the cache may not be warm.")
+    return lambda: FromFiles(build(), storage, cold)

@@ -1,0 +1,59 @@
+"""`dlbench league`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from ..errors import UsageError
+from ..selection import combinations, parse_sweeps
+from ..trials.options import TIMEOUT_S, Options
+from . import flags
+
+
+def league(
+    workloads: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="WORKLOAD...", help="mock-gpt, iterable, token-file, images; or all four."
+        ),
+    ] = None,
+    sweeps: flags.Settings = None,
+    fresh: Annotated[
+        bool, Option("--fresh", help="Start again, even if the last league is unfinished.")
+    ] = False,
+    budget: flags.Budget = None,
+    timeout: flags.Timeout = TIMEOUT_S,
+    as_json: flags.Json = False,
+    results: flags.Results = Path("results"),
+    no_save: flags.NoSave = False,
+) -> None:
+    """Rank the installed loader libraries, each at its best setting."""
+    settings, *others = combinations(parse_sweeps(sweeps or []))
+    if others:
+        raise UsageError("a league takes one value for each setting")
+    options = Options(budget, timeout=timeout)
+
+    from ..analysis.league import League, entrants
+    from ..store.privacy import public_label
+    from ..trials.launcher import Launcher
+    from ..trials.subjects import in_fresh_processes
+    from .session import session
+
+    wanted = {
+        (public_label(entrant.baseline.label), entrant.library, entrant.fetch): entrant
+        for entrant in entrants(workloads or [], settings)
+    }
+    with (
+        session("league", None if no_save else results, as_json) as current,
+        Launcher() as launcher,
+    ):
+        done = [] if fresh else current.resume_league(wanted.keys())
+        if done:
+            typer.echo(f"Resuming after {len(done)} entries; --fresh starts again.", err=True)
+        table = League(lambda case: in_fresh_processes(case, options, launcher))
+        for place, (key, entrant) in enumerate(wanted.items()):
+            if key not in done:
+                progress = current.progress_of(entrant.case.label, place, len(wanted))
+                current.add(table.standing(entrant, progress))

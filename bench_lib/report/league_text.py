@@ -1,0 +1,74 @@
+"""A league as tables for a terminal, and the parts of it that the dashboard shares."""
+
+from collections.abc import Iterable
+from statistics import median
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from ..model import Standing
+from .terminal import notes_view, plain_table
+from .units import duration, rate, size
+
+FETCHES = {"sample": "per sample", "batch": "whole batch"}
+
+
+def by_workload(standings: Iterable[Standing]) -> dict[str, list[Standing]]:
+    """By their baseline, the fastest first."""
+    groups: dict[str, list[Standing]] = {}
+    for standing in standings:
+        groups.setdefault(standing.baseline, []).append(standing)
+    return {
+        baseline: sorted(group, key=lambda s: -s.ratio.value if s.ratio else 0)
+        for baseline, group in groups.items()
+    }
+
+
+def ceiling_ratio(group: list[Standing]) -> float | None:
+    """How many times the baseline's rate a plain copy of the batches reaches."""
+    ratios = [
+        standing.ceiling_samples_per_s / standing.baseline_samples_per_s
+        for standing in group
+        if standing.ceiling_samples_per_s and standing.baseline_samples_per_s
+    ]
+    return median(ratios) if ratios else None
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.3g}" if ratio >= 1 else f"{ratio:.2g}"
+
+
+def cost_texts(standing: Standing) -> list[str]:
+    """First batch, peak memory, CPU for 1,000 samples, and conversion."""
+    costs = [
+        (standing.first_batch_s, duration),
+        (standing.peak_memory_bytes, size),
+        (standing.cpu_s_per_1000_samples, duration),
+        (standing.conversion_s, duration),
+    ]
+    return ["" if value is None else write(value) for value, write in costs]
+
+
+def league_view(standings: Iterable[Standing]) -> RenderableType:
+    parts: list[RenderableType] = []
+    for baseline, group in by_workload(standings).items():
+        ceiling = ceiling_ratio(group)
+        limit = f"; a plain copy is x {times(ceiling)}" if ceiling else ""
+        parts.append(Text(f"\nAgainst {baseline}{limit}", "bold"))
+        for fetch, title in FETCHES.items():
+            titles = "setting", "samples/s", "ratio (95% interval)", "first batch", "memory"
+            table = plain_table(title, *titles, "CPU per 1,000", "conversion")
+            for standing in (standing for standing in group if standing.fetch == fetch):
+                table.add_row(f"{standing.library} {standing.version or ''}", *_cells(standing))
+            parts += [table, Text()]
+        notes = [(s.label, f"{s.status}: {s.reason}") for s in group if s.reason]
+        parts += notes_view(notes + [(s.label, warning) for s in group for warning in s.warnings])
+    return Group(*parts)
+
+
+def _cells(standing: Standing) -> list[str]:
+    if standing.ratio is None or standing.samples_per_s is None:
+        return [standing.status]
+    value, low, high = map(times, vars(standing.ratio).values())
+    speed = rate(standing.samples_per_s), f"x {value} ({low} to {high})"
+    return [standing.chosen, *speed, *cost_texts(standing)]

@@ -1,0 +1,143 @@
+"""The settings of each built-in workload."""
+
+from dataclasses import replace
+
+from .settings import Setting
+
+
+def _count(default: int, help: str) -> Setting:
+    return Setting(default, help, minimum=1)
+
+
+def _seed(default: int) -> Setting:
+    return Setting(default, "seed of every random choice", minimum=0)
+
+
+def _text(help: str) -> Setting:
+    return Setting(None, help, (str,))
+
+
+TEXT_SETTINGS = {
+    "path": _text("a .txt, JSON Lines, CSV, TSV or Parquet file, perhaps gzipped"),
+    "column": _text("the column of text, where it is not obvious"),
+    "encoding": _text("of a file that is neither UTF-8 nor UTF-16"),
+    "max_rows": Setting(None, "read no more rows than this", (int,), minimum=1),
+    "tokenizer": _text("a Hugging Face name or folder; none is openai-community/gpt2"),
+}
+_STORAGE = {
+    "page_cache": Setting("warm", "cold evicts the files each epoch", choices=("warm", "cold")),
+    "latency": Setting(0.0, "seconds of simulated delay for each read", minimum=0),
+}
+MEGATRON_SETTINGS = {
+    "global_batch_size": _count(8, "samples in an optimizer step, over all ranks"),
+    "data_parallel_size": _count(1, "ranks that share the samples"),
+    "data_parallel_rank": Setting(0, "the rank whose share is loaded", minimum=0),
+    "rampup": Setting(None, "growth of the global batch, as START:INCREMENT:SAMPLES", (str,)),
+    "consumed_samples": Setting(0, "resume after this many samples", minimum=0),
+}
+MOCK_GPT = {
+    "seq_len": _count(2048, "tokens in a sample"),
+    "mask": Setting(False, "add the dense causal attention mask"),
+    "split": Setting("train", "which split to load", choices=("train", "validation", "test")),
+    "samples": _count(10_000, "samples in the split"),
+    "seed": _seed(42),
+    "vocab_size": _count(50_257, "distinct token ids"),
+    "sampler": Setting("sequential", "what forms the batches", choices=("sequential", "megatron")),
+} | MEGATRON_SETTINGS
+STREAM = {
+    "shuffle": Setting(True, "shuffle through a buffer"),
+    "shuffle_buffer": Setting(None, "rows in the buffer; none is ten batches", (int,), minimum=1),
+    "seed": Setting(0, "seed of the shuffle", minimum=0),
+    "tasks": _count(1, "tasks that share the rows"),
+    "task": Setting(0, "the task whose share is loaded", minimum=0),
+}
+RAGGED_ROWS = {
+    "samples": _count(2048, "rows in an epoch"),
+    "min_len": _count(16, "tokens in the shortest row"),
+    "max_len": _count(512, "tokens in the longest row"),
+    "seed": _seed(0),
+    "collate_only": Setting(False, "time the collate call alone, with no loader around it"),
+}
+PAIRS = (
+    RAGGED_ROWS
+    | TEXT_SETTINGS
+    | {
+        "column": _text("the columns, as FIRST:SECOND:LABEL, where they are not obvious"),
+        "tokenizer": _text("a Hugging Face name or folder; none is google-bert/bert-base-cased"),
+        "padding": Setting(
+            "max_length",
+            "pad to max_len, the longest row or a width",
+            (str, int),
+            ("max_length", "longest"),
+            1,
+        ),
+        "shuffle": Setting(True, "shuffle the rows"),
+    }
+)
+CAUSAL = (
+    RAGGED_ROWS
+    | TEXT_SETTINGS
+    | {
+        "padding": Setting(
+            "longest", "pad to the longest row or a width", (str, int), ("longest",), 1
+        ),
+        "shift": Setting(True, "labels are the inputs, one token on"),
+        "dtype": Setting(
+            "fp32",
+            "precision that the width is aligned for",
+            choices=("fp32", "fp16", "bf16", "fp8"),
+        ),
+    }
+)
+REGRESSION = {
+    "samples": _count(4096, "points in an epoch"),
+    "seed": _seed(42),
+    "shuffle": Setting(True, "shuffle the points"),
+    "train": Setting(False, "run the model's training step on each batch"),
+}
+_WINDOWS = TEXT_SETTINGS | {
+    "path": replace(
+        TEXT_SETTINGS["path"], help="a file of text, or a folder with one for each split"
+    ),
+    "dataset": _text("a name for `datasets`, as NAME or NAME:CONFIG"),
+    "split": Setting(
+        "train", "drawn windows, or consecutive ones", choices=("train", "evaluation")
+    ),
+    "seq_len": _count(2048, "tokens in a window"),
+    "samples": _count(128, "windows to draw"),
+    "seed": Setting(0, "seed of the draws", minimum=0),
+    "cache": Setting("off", "state of the cache of windows", choices=("off", "cold", "warm")),
+}
+CORPUS = _WINDOWS | {"corpus_tokens": _count(1_000_000, "tokens in the corpus")}
+DOCUMENTS = _WINDOWS | {"documents": _count(2000, "documents to draw from")}
+FEATURES = {
+    "shape": Setting("3x224x224", "shape of a sample"),
+    "samples": _count(2048, "samples in an epoch"),
+    "seed": _seed(0),
+}
+
+
+TOKEN_FILE = {
+    "path": _text("a flat .bin, an .npy, or Megatron's .bin with its .idx"),
+    "token_dtype": Setting(
+        None, "of a flat file; none finds out", (str,), ("uint16", "uint32", "int32", "int64")
+    ),
+    "seq_len": _count(2048, "tokens in a window"),
+    "shuffle": Setting(True, "shuffle the windows"),
+    "seed": _seed(0),
+} | _STORAGE
+TEXT_FILE = (
+    TEXT_SETTINGS
+    | {
+        "seq_len": _count(512, "tokens at which a row is cut, or in a packed window"),
+        "pack": Setting(False, "join the rows and cut them into windows"),
+        "tokenize": Setting("on_the_fly", "when to tokenize", choices=("on_the_fly", "ahead")),
+    }
+    | _STORAGE
+)
+IMAGES = {
+    "path": _text("a folder of JPEG and PNG files, with a folder for each class"),
+    "size": _count(224, "side of the crop, in pixels"),
+    "shuffle": Setting(True, "shuffle the images"),
+    "seed": _seed(0),
+} | _STORAGE

@@ -1,0 +1,49 @@
+"""Real text for the calibration workloads: a file, a downloaded folder or a `datasets` name."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from ..errors import UsageError
+from ..files.splits import downloaded_split, split_file
+from ..files.tables import Table
+from ..workload_settings import CORPUS, DOCUMENTS
+from .base import Options, Storage, refuse_changes
+from .text_input import GPT2, open_text, refuse_text_settings
+from .windows import Key, Tokens
+
+
+@dataclass(frozen=True)
+class CalibrationText:
+    name: str
+    table: Table
+    tokenizer: Any
+    storage: Storage
+
+    @classmethod
+    def of(cls, options: Options, split: str, seeded_size: str) -> Self | None:
+        """None if no text is named. `seeded_size` is the setting that only the default heeds."""
+        given, dataset, storage = options["path"], options["dataset"], Storage()
+        if given and dataset:
+            raise UsageError("give path or dataset, not both")
+        if not (given or dataset):
+            refuse_text_settings(options)
+            return None
+        refuse_changes(options, {seeded_size: (CORPUS | DOCUMENTS)[seeded_size]}, "on real text")
+        if dataset:
+            path = downloaded_split(dataset, split, options["max_rows"])
+        else:
+            path = split_file(given, split, storage.note)
+        name = dataset or str(Path(*path.parts[-3:]))
+        return cls(name, *open_text(options, storage, GPT2, path), storage)
+
+    def encode(self, text: str) -> Tokens:
+        return np.array(self.tokenizer(text, verbose=False)["input_ids"], np.int64)
+
+    def key(self) -> Key:
+        table, probe = self.table, self.encode(" A probe\n\nof special tokens.")
+        vocabulary = sorted(self.tokenizer.get_vocab().items())
+        reading = table.format, table.column, table.encoding, table.max_rows
+        return [np.fromfile(table.path, np.uint8), probe], (reading, vocabulary)

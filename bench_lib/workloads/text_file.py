@@ -1,0 +1,91 @@
+"""Rows of real text through a real tokenizer, on the fly or ahead of time."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from torch.utils.data import Dataset, IterableDataset, get_worker_info
+
+from ..errors import UnsupportedError
+from ..files.defaults import default_text
+from .base import Options, Plan, Storage
+from .latency import delayed, note_delay
+from .ragged import Row, Rows
+from .text_input import GPT2, open_text
+
+_ROWS_PACKED_TOGETHER = 256
+"""Packing starts afresh this often, so that the windows do not depend on who packs them."""
+
+
+@dataclass(frozen=True, repr=False)
+class Texts(Dataset[Row]):
+    texts: list[str]
+    tokenizer: Any
+    seq_len: int
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __getitem__(self, index: int) -> Row:
+        return {"input_ids": self._encoded(self.texts[index])}
+
+    def ahead(self) -> Rows:
+        return Rows([{"input_ids": ids} for ids in self._encoded(self.texts)])
+
+    def _encoded(self, text: str | list[str]) -> Any:
+        return self.tokenizer(text, truncation=True, max_length=self.seq_len)["input_ids"]
+
+
+@dataclass(frozen=True, repr=False)
+class Packed(IterableDataset[Row]):
+    texts: list[str]
+    tokenizer: Any
+    seq_len: int
+    latency: float = 0
+
+    def __iter__(self) -> Iterator[Row]:
+        info = get_worker_info()
+        starts = range(0, len(self.texts), _ROWS_PACKED_TOGETHER)
+        for start in starts[info.id :: info.num_workers] if info else starts:
+            ids = self._joined(self.texts[start : start + _ROWS_PACKED_TOGETHER])
+            for first in range(0, len(ids), self.seq_len):
+                if self.latency:
+                    time.sleep(self.latency)
+                yield {"input_ids": ids[first : first + self.seq_len]}
+
+    def ahead(self) -> Rows:
+        return Rows(list(self))
+
+    def _joined(self, texts: list[str]) -> list[int]:
+        end, joined = self.tokenizer.eos_token_id, list[int]()
+        for ids in self.tokenizer(texts, verbose=False)["input_ids"]:
+            joined += ids if end is None or ids[-1:] == [end] else [*ids, end]
+        return joined
+
+
+def plan(options: Options) -> Plan:
+    storage, latency = Storage(), options["latency"]
+    table, tokenizer = open_text(
+        options, storage, GPT2, None if options["path"] else default_text()
+    )
+    collate = partial(tokenizer.pad, return_tensors="pt")
+
+    def rows() -> Texts | Packed:
+        return (Packed if options["pack"] else Texts)(table.texts(), tokenizer, options["seq_len"])
+
+    if options["tokenize"] == "ahead":
+        return delayed(Plan(lambda: rows().ahead(), collate, storage=storage), latency)
+    if not options["pack"]:
+        return delayed(Plan(rows, collate, storage=storage), latency)
+    if options["ranks"]:
+        raise UnsupportedError("packing on the fly gives ranks unequal shares; use tokenize=ahead")
+    if latency:
+        note_delay(storage.note, latency)
+    return Plan(
+        lambda: Packed(table.texts(), tokenizer, options["seq_len"], latency),
+        collate,
+        rows=lambda: Packed(table.texts(), tokenizer, options["seq_len"]),
+        storage=storage,
+    )

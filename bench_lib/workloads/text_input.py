@@ -1,0 +1,25 @@
+"""What the workloads on real text share: from their settings to a table and a tokenizer."""
+
+from pathlib import Path
+from typing import Any
+
+from ..files.lines import existing_file
+from ..files.tables import Table
+from ..files.tokenizer import load_tokenizer
+from ..workload_settings import TEXT_SETTINGS
+from .base import Options, Storage, refuse_changes
+
+GPT2 = "openai-community/gpt2"
+
+
+def open_text(
+    options: Options, storage: Storage, default_tokenizer: str, path: Path | None = None
+) -> tuple[Table, Any]:
+    path = path or existing_file(options["path"])
+    storage.files = [path]
+    table = Table(path, storage.note, options["column"], options["encoding"], options["max_rows"])
+    return table, load_tokenizer(options["tokenizer"], default_tokenizer)
+
+
+def refuse_text_settings(options: Options) -> None:
+    refuse_changes(options, TEXT_SETTINGS, "without path")

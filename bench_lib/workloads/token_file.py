@@ -1,0 +1,61 @@
+"""Pretraining windows of a memory-mapped file of token ids."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from ..errors import UsageError
+from ..files.defaults import default_tokens
+from ..loading import TokenWindows
+from ..loading.token_files import TokenFileError
+from .base import Options, Plan, Record, Storage, Stored
+from .latency import delayed
+
+
+class Windows(Dataset[dict[str, Tensor]]):
+    """A window at a time, as nanoGPT and Megatron read them."""
+
+    def __init__(self, source: TokenWindows) -> None:
+        self._source = source
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def __getitem__(self, index: int) -> dict[str, Tensor]:
+        ids = torch.from_numpy(self._source.windows[index].astype(np.int64))
+        return {"tokens": ids[:-1], "labels": ids[1:]}
+
+
+def plan(options: Options) -> Plan:
+    path, seq_len = options["path"] or default_tokens(), options["seq_len"]
+    opened = partial(TokenWindows, path, seq_len, dtype=options["token_dtype"])
+    try:
+        file = opened().file
+    except TokenFileError as error:
+        hint = " with --set token_dtype=" if str(error).endswith("token dtype") else ""
+        raise UsageError(f"{error}{hint}") from None
+
+    def records() -> Iterator[Record]:
+        native = file.dtype.newbyteorder("=")
+        return ({"ids": ids.astype(native)} for ids in opened().windows)
+
+    unhurried = Plan(
+        lambda: Windows(opened()),
+        shuffle_seed=options["seed"] if options["shuffle"] else None,
+        lazy_shuffle=True,
+        most_checked=10**8 // seq_len,
+        batches=lambda how: opened(materialise=how["materialise"]),
+        stored=Stored(("token-file", seq_len, str(file.dtype)), records, decode_window),
+        storage=Storage([file.path]),
+    )
+    return delayed(unhurried, options["latency"])
+
+
+def decode_window(record: Record) -> dict[str, Any]:
+    ids = record["ids"]
+    return {"tokens": ids[..., :-1].astype(np.int64), "labels": ids[..., 1:].astype(np.int64)}

@@ -1,0 +1,120 @@
+"""What every other library keeps to, on the league's four workloads."""
+
+import ipaddress
+from collections import Counter
+from functools import cache
+
+import numpy as np
+import psutil
+import pytest
+from PIL import Image
+
+import bench_lib
+from bench_lib.analysis.league import LIBRARIES
+from bench_lib.backends import prepare
+from bench_lib.catalogue import LEAGUE_WORKLOADS
+from bench_lib.errors import UnsupportedError
+
+pytestmark = pytest.mark.league
+PEERS = [name for name in LIBRARIES if name != "DataLoader"]
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder, generator = tmp_path_factory.mktemp("data"), np.random.default_rng(0)
+    generator.integers(50_000, size=2000, dtype=np.uint16).tofile(folder / "tokens.bin")
+    for index in range(45):
+        (kind := folder / "images" / "ab"[index % 2]).mkdir(parents=True, exist_ok=True)
+        pixels = generator.integers(256, size=(20, 30, 3), dtype=np.uint8)
+        Image.fromarray(pixels).save(kind / f"{index}.{'png' if index % 3 else 'jpg'}")
+    small = {
+        "mock-gpt": {"samples": 45, "seq_len": 16, "mask": True},
+        "iterable": {"batch_size": 512},
+        "token-file": {"path": str(folder / "tokens.bin"), "seq_len": 32},
+        "images": {"path": str(folder / "images"), "size": 8, "batch_size": 4},
+    }
+
+    def build(workload, library, **settings):
+        backend, own = LIBRARIES[library]
+        return prepare(f"{workload}/{backend}", small[workload] | own | settings)
+
+    yield cache(build)
+    import ray
+
+    ray.shutdown()
+
+
+def samples(loader):
+    """Each with the names, types and shapes of its fields."""
+    return Counter(
+        frozenset(
+            (name, field.dtype, field.shape[1:], field[row].numpy().tobytes())
+            for name, field in batch.items()
+        )
+        for batch in loader
+        for row in range(len(next(iter(batch.values()))))
+    )
+
+
+def assert_sound(build, stock):
+    assert samples(build()) == samples(stock())
+    audit = bench_lib.audit(build)
+    assert (audit.status, audit.reason, audit.complete) == ("ok", None, True)
+    assert [finding for finding in audit.findings if finding.severity != "note"] == []
+
+
+@pytest.mark.parametrize("fetch", ["sample", "batch"])
+@pytest.mark.parametrize("workload", LEAGUE_WORKLOADS)
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_it_delivers_the_stock_samples_and_passes_the_audit(built, library, workload, fetch):
+    assert_sound(built(workload, library, fetch=fetch), built(workload, "DataLoader"))
+
+
+@pytest.mark.parametrize(
+    ("library", "key"),
+    [(name, "threads") for name in ("torchdata.nodes", "SPDL", "Grain")]
+    + [(name, "num_workers") for name in PEERS if name != "SPDL"],
+)
+def test_so_it_does_in_parallel(built, library, key):
+    assert_sound(built("images", library, **{key: 2}), built("images", "DataLoader"))
+
+
+@pytest.mark.parametrize("library", PEERS)
+def test_it_drops_the_tail_when_asked(built, library):
+    loader = built("token-file", library, drop_last=True)()
+    assert [len(batch["tokens"]) for batch in loader] == [4] * 15
+
+
+@pytest.mark.parametrize("library", PEERS)
+def test_a_damaged_image_is_not_skipped(tmp_path, library):
+    (tmp_path / "a.jpg").write_bytes(b"half")
+    backend, own = LIBRARIES[library]
+    with pytest.raises(bench_lib.UsageError, match=r"a\.jpg: its first bytes"):
+        bench_lib.audit(prepare(f"images/{backend}", own | {"path": str(tmp_path)}))
+
+
+@pytest.mark.parametrize(
+    ("library", "settings", "reason"),
+    [
+        ("SPDL", {"num_workers": 2}, "num_workers has no effect on this back end"),
+        ("Grain", {"ranks": 2}, "ranks has no effect"),
+        ("StatefulDataLoader", {"threads": 2}, "use api=nodes"),
+        ("datasets", {"latency": 0.1}, "reads its own files"),
+    ],
+)
+def test_a_setting_without_effect_is_refused(built, library, settings, reason):
+    with pytest.raises(UnsupportedError, match=reason):
+        built("token-file", library, **settings)
+
+
+def test_ray_stays_on_loopback_and_starts_no_reporter(built):
+    assert samples(built("mock-gpt", "Ray Data")())
+    tree = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    living = [process for process in tree if process.status() != psutil.STATUS_ZOMBIE]
+    commands = [" ".join(process.cmdline()) for process in living]
+    assert any("raylet" in command for command in commands)
+    assert not any("dashboard.py" in command or "UsageStats" in command for command in commands)
+    ray = [p for p, command in zip(living, commands, strict=True) if "ray" in command]
+    ends = [end for p in ray for c in p.net_connections() for end in (c.laddr, c.raddr) if end]
+    hosts = {ipaddress.ip_address(end.ip.removeprefix("::ffff:")) for end in ends}
+    assert {host.is_loopback for host in hosts} == {True}
