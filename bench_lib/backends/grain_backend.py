@@ -27,7 +27,8 @@ def prepare(plan: Plan, options: Options) -> Callable[[], Iterable[Any]]:
             with closing(iter(_prefetched(_batches(dataset, plan, options, epoch), options))) as it:
                 yield from it
 
-        return delivery.wrap(Epochs(pipeline, len(dataset), options))
+        depth = None if options["threads"] or options["num_workers"] else 0
+        return delivery.wrap(Epochs(pipeline, len(dataset), options, depth))
 
     return build
 

@@ -62,6 +62,8 @@ class Epochs:
     pipeline: Callable[[int], Iterable[Any]]
     samples: int
     options: Options
+    dlbench_depth: int | None = None
+    """How many batches it works ahead. None leaves that to be measured."""
     epoch: int = 0
 
     def set_epoch(self, epoch: int) -> None:

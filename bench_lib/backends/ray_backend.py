@@ -15,7 +15,7 @@ from ..errors import not_installed
 from ..workloads.base import Options, Plan, Record
 from .conversion import SHARDS, arrow_tables, converted
 from .peers import DATALOADER_ONLY, SHUFFLED_BATCHES, Epochs, peer_plan
-from .ray_instance import connect
+from .ray_instance import OBJECT_STORE_BYTES, connect
 
 _ROWS_DECODED_TOGETHER = 128
 
@@ -49,7 +49,10 @@ def prepare(plan: Plan, options: Options) -> Callable[[], Iterable[Any]]:
                 local_shuffle_seed=None if seed is None else seed + epoch,
             )
 
-        return delivery.wrap(Epochs(pipeline, copy.samples, options))
+        # Ray does much of a small epoch before its first batch, so only whole ones are fair.
+        small = sum(path.stat().st_size for path in plan.storage.files) < OBJECT_STORE_BYTES
+        depth = -(-copy.samples // size) if small else None
+        return delivery.wrap(Epochs(pipeline, copy.samples, options, depth))
 
     return build
 

@@ -12,7 +12,7 @@ _PRIVATE = {
     # Despite its name, this is the switch that keeps every service on 127.0.0.1.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
 }
-_OBJECT_STORE_BYTES = 2**30
+OBJECT_STORE_BYTES = 2**30
 
 
 def connect(address: str | None) -> None:
@@ -39,7 +39,7 @@ def connect(address: str | None) -> None:
             "local",
             num_gpus=0,
             resources={"TPU": 0},  # On finding one, it would ask Google's metadata service too.
-            object_store_memory=_OBJECT_STORE_BYTES,
+            object_store_memory=OBJECT_STORE_BYTES,
             include_dashboard=False,
             log_to_driver=False,
             _temp_dir=str(_short_folder()),

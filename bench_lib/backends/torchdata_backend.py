@@ -46,4 +46,4 @@ def _nodes(plan: Plan, options: Options) -> Epochs:
         node = nodes.ParallelMapper(node, fetch, workers, in_order=True, method=method)
         return nodes.Loader(nodes.Prefetcher(node, 2 * workers) if workers else node)
 
-    return Epochs(pipeline, len(dataset), options)
+    return Epochs(pipeline, len(dataset), options, None if workers else 0)

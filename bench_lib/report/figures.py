@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..model import Check, Comparison, Estimate, Result
-from .units import duration, rate, size
+from ..units import duration, rate, size
 
 
 @dataclass(frozen=True)

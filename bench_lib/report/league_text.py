@@ -7,8 +7,8 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from ..model import Standing
+from ..units import duration, rate, size
 from .terminal import notes_view, plain_table
-from .units import duration, rate, size
 
 FETCHES = {"sample": "per sample", "batch": "whole batch"}
 

@@ -48,10 +48,9 @@ class Recorder:
             earlier = last and records.read(last)
         except records.UnreadableError:
             return
-        if earlier and earlier.environment == self.record.environment:
-            keys = [standing.key for standing in earlier.standings]
-            if len(keys) < len(wanted) and keys == list(wanted)[: len(keys)]:
-                self.record, self.path = earlier, last
+        unfinished = earlier and {standing.key for standing in earlier.standings} < set(wanted)
+        if earlier and unfinished and earlier.environment == self.record.environment:
+            self.record, self.path = earlier, last
 
     def document(self) -> dict[str, Any]:
         return records.to_document(self.record)

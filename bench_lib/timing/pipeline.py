@@ -23,7 +23,7 @@ _QUEUED_IF_FASTER_THAN = 0.75
 @dataclass(frozen=True)
 class Pipeline:
     workers: int | None = None
-    """None where the loader is no stock DataLoader."""
+    """None where the loader is no stock DataLoader, and no built-in one that says."""
     depth: int = 0
     """How many batches it prepares during a pause."""
     bottomless: bool = False
@@ -71,7 +71,10 @@ def stock_loader(loader: Any) -> Any | None:
 def declared_pipeline(loader: Any) -> Pipeline:
     stock = stock_loader(loader)
     if stock is None:
-        return Pipeline()
+        depths = (
+            getattr(part, "__dict__", {}).get("dlbench_depth") for part in wrapped_loaders(loader)
+        )
+        return next((Pipeline(0, depth) for depth in depths if depth is not None), Pipeline())
     return Pipeline(stock.num_workers, stock.num_workers * (stock.prefetch_factor or 0))
 
 

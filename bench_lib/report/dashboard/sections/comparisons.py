@@ -1,7 +1,7 @@
 """Saved `compare` and `gate` results."""
 
+from .... import units
 from ....model import Check, Comparison, Record
-from ... import units
 from .. import cells, charts
 from ..blocks import Block, Card, Cards, Cell, Fields, Figure, Row, Section, Table, Tags, Tone
 from ..collect import conditions_of, created

@@ -1,8 +1,8 @@
 """Pinned memory, precision and transfer: cases that differ in one such setting."""
 
+from .... import units
 from ....model import Case
 from ....settings import format_value
-from ... import units
 from .. import cells, charts
 from ..blocks import Block, Card, Cards, Figure, Section
 from ..likeness import others, sweeps

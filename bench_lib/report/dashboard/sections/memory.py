@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ... import units
+from .... import units
 from .. import cells, charts
 from ..blocks import Block, Card, Cards, Cell, Section
 from ..likeness import Job, by_job, method

@@ -1,7 +1,7 @@
 """Whether anything got slower, and for each workload the fastest case and its cost."""
 
+from .... import units
 from ....analysis.steps import MIN_POINTS
-from ... import units
 from .. import cells
 from ..blocks import Block, Cell, Headline, Headlines, Row, Section, Table
 from ..changes import RECENT_POINTS, broke, changes, long_enough

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ... import units
+from .... import units
 from .. import cells
 from ..blocks import Block, Cell, Row, Section, Table
 from ..likeness import by_job

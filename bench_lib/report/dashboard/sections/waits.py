@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
+from .... import units
 from ....model import WAIT_BUCKETS_PER_DECADE, Waits
-from ... import units
 from .. import cells, charts
 from ..blocks import Block, Card, Cards, Cell, Row, Section, Table
 from ..likeness import described

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from bench_lib.report.units import duration, rate, size
+from bench_lib.units import duration, rate, size
 
 
 @pytest.mark.parametrize(
