@@ -34,6 +34,7 @@ _SEARCH_SHARE = 0.2
 """Of a comparison's budget, for each trial of the search."""
 _CLOSE = 0.75
 """Settings that reach this share of the best get a second trial, as one is easily that far off."""
+_SLOW_START_S = 5.0
 _CHOSEN_BY_THE_LEAGUE = {"fetch", "num_workers", "threads", "api"}
 
 
@@ -103,7 +104,8 @@ class League:
         tried = [(point, runs) for point in _grid(case) if (runs := self._trial(point, []))]
         best = max((_rate(runs) for _, runs in tried), default=0)
         close = [(point, runs) for point, runs in tried if _rate(runs) > _CLOSE * best]
-        for point, runs in close if len(close) > 1 else []:
+        quick = all(runs[0].trial.first_batch_s < _SLOW_START_S for _, runs in close)
+        for point, runs in close if len(close) > 1 and quick else []:
             runs += self._trial(point, runs)
         return tried
 
