@@ -15,9 +15,10 @@ from ..errors import not_installed
 from ..workloads.base import Options, Plan, Record
 from .conversion import SHARDS, arrow_tables, converted
 from .peers import DATALOADER_ONLY, SHUFFLED_BATCHES, Epochs, peer_plan
-from .ray_instance import OBJECT_STORE_BYTES, connect
+from .ray_instance import connect
 
 _ROWS_DECODED_TOGETHER = 128
+_SMALL_BYTES = 2**30
 
 
 def prepare(plan: Plan, options: Options) -> Callable[[], Iterable[Any]]:
@@ -50,7 +51,7 @@ def prepare(plan: Plan, options: Options) -> Callable[[], Iterable[Any]]:
             )
 
         # Ray does much of a small epoch before its first batch, so only whole ones are fair.
-        small = sum(path.stat().st_size for path in plan.storage.files) < OBJECT_STORE_BYTES
+        small = sum(path.stat().st_size for path in plan.storage.files) < _SMALL_BYTES
         depth = -(-copy.samples // size) if small else None
         return delivery.wrap(Epochs(pipeline, copy.samples, options, depth))
 

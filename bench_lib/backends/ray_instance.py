@@ -12,7 +12,6 @@ _PRIVATE = {
     # Despite its name, this is the switch that keeps every service on 127.0.0.1.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
 }
-OBJECT_STORE_BYTES = 2**30
 
 
 def connect(address: str | None) -> None:
@@ -39,7 +38,6 @@ def connect(address: str | None) -> None:
             "local",
             num_gpus=0,
             resources={"TPU": 0},  # On finding one, it would ask Google's metadata service too.
-            object_store_memory=OBJECT_STORE_BYTES,
             include_dashboard=False,
             log_to_driver=False,
             _temp_dir=str(_short_folder()),
