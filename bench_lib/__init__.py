@@ -10,20 +10,35 @@ from typing import TYPE_CHECKING, Any
 from .errors import UsageError
 
 if TYPE_CHECKING:
-    from .api import Audit, Comparisons, Result, audit, compare, measure
+    from .api import (
+        Audit,
+        Comparisons,
+        Diagnosis,
+        Result,
+        Tuning,
+        audit,
+        compare,
+        diagnose,
+        measure,
+        tune,
+    )
     from .model import Comparison, Estimate, Finding
 
 __all__ = [
     "Audit",
     "Comparison",
     "Comparisons",
+    "Diagnosis",
     "Estimate",
     "Finding",
     "Result",
+    "Tuning",
     "UsageError",
     "audit",
     "compare",
+    "diagnose",
     "measure",
+    "tune",
 ]
 
 

@@ -1,51 +1,70 @@
 """The Python interface. It prints nothing and saves nothing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+from rich.console import RenderableType
 
 from . import model
 from .analysis.audit.auditor import audit_subject
 from .analysis.compare import compare_subjects
+from .analysis.diagnose.doctor import diagnose_subject
 from .analysis.run import measure_subject
+from .analysis.tune.tuner import tune_subject
 from .errors import UsageError
 from .report import terminal
 from .report.audit_text import audit_view
-from .selection import as_sweep, combinations, select_cases
+from .report.diagnosis_text import diagnosis_view
+from .report.tuning_text import tuning_view
+from .selection import as_sweep, combinations, select_cases, split_grid
 from .settings import Value
 from .trials.handle import Subject
 from .trials.launcher import Launcher
-from .trials.options import FEWEST_TRIALS, THRESHOLD, TIMEOUT_S, Options
+from .trials.options import EPOCHS, FEWEST_TRIALS, THRESHOLD, TIMEOUT_S, Options
 from .trials.subjects import in_fresh_processes, in_this_process
 
 
-class Result(model.Result):
-    """One case, measured. docs/results.md describes the fields."""
+class _Printable:
+    """Shows as a table, in a terminal and in Jupyter. docs/results.md describes the fields."""
+
+    _view: Callable[[], RenderableType]
 
     def __repr__(self) -> str:
-        return terminal.as_text(terminal.results_view([self]))
+        return terminal.as_text(self._view())
 
     def _repr_html_(self) -> str:
-        return terminal.as_html(terminal.results_view([self]))
+        return terminal.as_html(self._view())
 
 
-class Comparisons(tuple[model.Comparison, ...]):
+class Result(_Printable, model.Result):
+    """One case, measured."""
+
+    def _view(self) -> RenderableType:
+        return terminal.results_view([self])
+
+
+class Comparisons(_Printable, tuple[model.Comparison, ...]):
     """One `Comparison` for each case after the baseline."""
 
-    def __repr__(self) -> str:
-        return terminal.as_text(terminal.comparisons_view(self))
-
-    def _repr_html_(self) -> str:
-        return terminal.as_html(terminal.comparisons_view(self))
+    _view = terminal.comparisons_view
 
 
-class Audit(model.Audit):
-    """What one loader delivers. docs/results.md describes the fields."""
+class Audit(_Printable, model.Audit):
+    """What one loader delivers."""
 
-    def __repr__(self) -> str:
-        return terminal.as_text(audit_view(self))
+    _view = audit_view
 
-    def _repr_html_(self) -> str:
-        return terminal.as_html(audit_view(self))
+
+class Diagnosis(_Printable, model.Diagnosis):
+    """Where one loader spends its time, and its faults."""
+
+    _view = diagnosis_view
+
+
+class Tuning(_Printable, model.Tuning):
+    """The settings that are recommended for one loader."""
+
+    _view = tuning_view
 
 
 def measure(
@@ -123,6 +142,51 @@ def audit(
         return Audit(**vars(audit_subject(subject, id_field)))
 
 
+def diagnose(
+    target: Any,
+    settings: Mapping[str, Value] | None = None,
+    *,
+    step_time: float | None = None,
+    budget: float | None = None,
+    timeout: float = TIMEOUT_S,
+    sample_field: str | None = None,
+    samples_per_batch: int | None = None,
+) -> Diagnosis:
+    """Split a batch's cost into stages, name the faults, and try the settings that may mend them.
+
+    Targets are as for `measure`. `step_time` is your training step, in seconds.
+    """
+    options = Options(budget, FEWEST_TRIALS, timeout, step_time, sample_field, samples_per_batch)
+    with Launcher() as launcher:
+        return Diagnosis(
+            **vars(diagnose_subject(_only_subject(target, settings, options, launcher)))
+        )
+
+
+def tune(
+    target: Any,
+    settings: Mapping[str, Value | Sequence[Value]] | None = None,
+    *,
+    step_time: float | None = None,
+    epochs: int = EPOCHS,
+    max_memory: int | None = None,
+    budget: float | None = None,
+    timeout: float = TIMEOUT_S,
+    sample_field: str | None = None,
+    samples_per_batch: int | None = None,
+) -> Tuning:
+    """Search for the settings that suit a run of `epochs`, within `max_memory` bytes.
+
+    Targets are as for `measure`; a live loader is left as it is. Lists in `settings` replace the
+    usual search of workers, prefetch and persistence.
+    """
+    options = Options(budget, FEWEST_TRIALS, timeout, step_time, sample_field, samples_per_batch)
+    fixed, grid = split_grid(target, as_sweep(settings))
+    with Launcher() as launcher:
+        subject = _only_subject(target, fixed, options, launcher)
+        return Tuning(**vars(tune_subject(subject, grid, epochs, max_memory)))
+
+
 def measure_one(
     target: Any,
     settings: Mapping[str, Value] | None,
@@ -144,7 +208,10 @@ def _with_ranks(settings: Mapping[str, Value] | None, ranks: int | None) -> Mapp
 
 
 def _only_subject(
-    target: Any, settings: Mapping[str, Value] | None, options: Options, launcher: Launcher
+    target: Any,
+    settings: Mapping[str, Value | Sequence[Value]] | None,
+    options: Options,
+    launcher: Launcher,
 ) -> Subject:
     subjects = _subjects([target], settings, options, launcher)
     if len(subjects) != 1:

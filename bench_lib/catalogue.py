@@ -21,8 +21,11 @@ LOADER_SETTINGS = {
 _HANDOVER = {
     "handover": Setting("stock", "how a batch leaves its worker", choices=("stock", "compact")),
 }
-REBUILDING_SETTINGS = LOADER_SETTINGS | _HANDOVER
+_IN_ORDER = {"in_order": Setting(True, "deliver batches in the order that they were asked for")}
+REBUILDING_SETTINGS = LOADER_SETTINGS | _HANDOVER | _IN_ORDER
 """What a user's stock DataLoader can be rebuilt with."""
+WORKER_KEYS = ("prefetch_factor", "persistent_workers", "start_method", "handover", "in_order")
+"""The settings that have no effect without workers."""
 RANKS = Setting(None, "processes in a torch.distributed group", (int,), minimum=1)
 DELIVERY_SETTINGS = {
     "dtype": Setting("fp32", "precision of floating fields", choices=("fp32", "fp16", "bf16")),
@@ -119,7 +122,7 @@ def _peer(
 
 
 BACKENDS = {
-    "torch": Backend("the stock DataLoader", _FETCH | _HANDOVER),
+    "torch": Backend("the stock DataLoader", _FETCH | _HANDOVER | _IN_ORDER),
     "accelerate": Backend(
         "the stock DataLoader after Accelerator.prepare",
         {
@@ -199,7 +202,8 @@ def is_stream(case: Case) -> bool:
 
 
 def keeps_order(case: Case) -> bool:
-    return _parts(case.target)[1].keeps_order and not case.settings.get("bucket")
+    reordered = case.settings.get("bucket") or case.settings.get("in_order") is False
+    return _parts(case.target)[1].keeps_order and not reordered
 
 
 def is_cold(case: Case) -> bool:

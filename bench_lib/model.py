@@ -14,7 +14,9 @@ WAIT_BUCKETS_PER_DECADE = 20
 Status: TypeAlias = Literal["ok", "unsupported", "failed", "invalid"]
 Verdict: TypeAlias = Literal["faster", "slower", "same", "inconclusive"]
 Severity: TypeAlias = Literal["error", "warning", "note"]
-Command: TypeAlias = Literal["run", "compare", "gate", "audit", "league", "pytest"]
+Command: TypeAlias = Literal[
+    "run", "compare", "gate", "audit", "league", "diagnose", "tune", "pytest"
+]
 Histogram: TypeAlias = dict[int, int]
 """Batches by wait: bucket k starts at 10 ** (k / WAIT_BUCKETS_PER_DECADE) nanoseconds."""
 
@@ -281,7 +283,86 @@ class Audit:
     unchecked: tuple[str, ...] = ()
 
 
-Entry: TypeAlias = Result | Comparison | Audit
+@dataclass(frozen=True)
+class Remedy:
+    """Settings that were tried, audited, and found to help."""
+
+    settings: Settings
+    line: str
+    """The same, to paste."""
+    ratio: Estimate
+    """Its throughput over whole epochs, against the loader as given."""
+
+
+@dataclass(frozen=True)
+class Cause(Finding):
+    estimated_gain: float | None = None
+    """The most that mending it could multiply the rate by: worked out, not measured."""
+    remedy: Remedy | None = None
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    case: str
+    label: str
+    settings: Settings
+    status: Status
+    reason: str | None = None
+    detail: str | None = None
+    in_process: bool = False
+    step_time_s: float | None = None
+    accelerator_utilisation: float | None = None
+    samples_per_s: float | None = None
+    """Its steady rate with no step, from one short trial."""
+    opened: bool = False
+    """A stock DataLoader ran in it. If not, the only stages are `waiting` and `computing`."""
+    stages: dict[str, float] = field(default_factory=dict)
+    """Seconds for one batch, in whichever process they are spent."""
+    findings: tuple[Cause, ...] = ()
+    unchecked: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One setting in a search. Its figures come from few trials, so they are rough."""
+
+    settings: Settings
+    samples_per_s: float | None = None
+    accelerator_utilisation: float | None = None
+    peak_memory_bytes: int | None = None
+    trials: int = 0
+    rejected: str | None = None
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Rates are over a run of `epochs` whole epochs, with its start-up."""
+
+    case: str
+    label: str
+    settings: Settings
+    """The recommended ones."""
+    status: Status
+    reason: str | None = None
+    detail: str | None = None
+    in_process: bool = False
+    step_time_s: float | None = None
+    epochs: int = 1
+    changed: bool = False
+    line: str | None = None
+    ratio: Estimate | None = None
+    """Against the loader as given, on fresh trials; exactly 1 if nothing is changed."""
+    samples_per_s: float | None = None
+    baseline_samples_per_s: float | None = None
+    accelerator_utilisation: float | None = None
+    baseline_utilisation: float | None = None
+    peak_memory_bytes: int | None = None
+    """With a full queue."""
+    tried: tuple[Attempt, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+Entry: TypeAlias = Result | Comparison | Audit | Diagnosis | Tuning
 
 
 @dataclass(frozen=True)
@@ -334,4 +415,6 @@ class Record:
     comparisons: tuple[Comparison, ...] = ()
     standings: tuple[Standing, ...] = ()
     audit: Audit | None = None
-    """Its keys stand at the top of the JSON."""
+    diagnosis: Diagnosis | None = None
+    tuning: Tuning | None = None
+    """The keys of these three stand at the top of the JSON."""

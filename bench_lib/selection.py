@@ -52,6 +52,22 @@ def select_cases(targets: Iterable[str], sweep: Sweep, suite: str | None = None)
     ]
 
 
+def one_case(target: str, sweep: Sweep) -> Case:
+    cases = select_cases([target], sweep)
+    if len(cases) != 1:
+        raise UsageError(f"this takes one case, and that is {len(cases)}")
+    return cases[0]
+
+
+def split_grid(target: object, sweep: Sweep) -> tuple[Sweep, list[Settings]]:
+    """The keys that have one value, and every combination of the others."""
+    if isinstance(target, str):
+        select_cases([target], sweep)  # A mistake in any of them is named now.
+    searched = {key: values for key, values in sweep.items() if len(values) > 1}
+    fixed = {key: values for key, values in sweep.items() if key not in searched}
+    return fixed, combinations(searched) if searched else []
+
+
 def distinct(cases: Iterable[Case]) -> list[Case]:
     return list({case.label: case for case in cases}.values())
 

@@ -1,6 +1,9 @@
 """Figures as people read them: three significant digits at most, and a fitting unit."""
 
 import math
+import re
+
+from .errors import UsageError
 
 _Units = tuple[tuple[float, str], ...]
 
@@ -22,6 +25,16 @@ def duration(seconds: float) -> str:
 def size(byte_count: float) -> str:
     """Such as `210 MB`, in powers of 1,000."""
     return _scaled(byte_count, _SIZES)
+
+
+def parse_size(text: str) -> int:
+    """Read `8GB`, `512 MiB` or a count of bytes."""
+    found = re.fullmatch(r"(\d+\.?\d*) ?(?:([kmgt])(i?))?b?", text.strip().lower())
+    if not found or not float(found[1]):
+        raise UsageError(f"a size is written as 8GB or 512MiB, not {text!r}")
+    return round(
+        float(found[1]) * int((1024 if found[3] else 1000) ** " kmgt".index(found[2] or " "))
+    )
 
 
 def _scaled(value: float, units: _Units) -> str:

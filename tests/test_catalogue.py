@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -42,7 +43,9 @@ def test_mistakes_are_explained(target, settings, message):
 def test_every_setting_is_documented():
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     keys = {key for target in catalogue.targets() for key in catalogue.declared_settings(target)}
-    assert [name for name in keys | set(catalogue.WORKLOADS) if f"`{name}`" not in manual] == []
+    assert [
+        name for name in keys | set(catalogue.WORKLOADS) if not re.search(f"`{name}[`=]", manual)
+    ] == []
 
 
 def test_listing_the_cases_imports_no_torch():

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from bench_lib.units import duration, rate, size
+from bench_lib.units import duration, parse_size, rate, size
 
 
 @pytest.mark.parametrize(
@@ -26,3 +26,14 @@ def test_duration(seconds, text):
 )
 def test_size(count, text):
     assert size(count) == text
+
+
+def test_sizes_are_read():
+    assert [parse_size(text) for text in ("8GB", "1.5 MiB", "4k", "12")] == [
+        8e9,
+        1.5 * 2**20,
+        4000,
+        12,
+    ]
+    with pytest.raises(ValueError, match="not 'lots'"):
+        parse_size("lots")

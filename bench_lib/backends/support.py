@@ -4,10 +4,9 @@ import multiprocessing
 
 import torch
 
+from ..catalogue import REBUILDING_SETTINGS, WORKER_KEYS
 from ..errors import UnsupportedError, UsageError
 from ..workloads.base import Options
-
-WORKER_KEYS = ("prefetch_factor", "persistent_workers", "start_method")
 
 
 def accelerator_type() -> str | None:
@@ -46,10 +45,11 @@ def check_pinning(hint: str = "") -> None:
 
 def check_workers(options: Options) -> None:
     for key in WORKER_KEYS:
-        if options.get(key) and not options["num_workers"]:
+        if (
+            options.get(key, unset := REBUILDING_SETTINGS[key].default) != unset
+            and not options["num_workers"]
+        ):
             raise UnsupportedError(f"{key} has no effect without workers; set num_workers")
-    if options.get("handover") == "compact" and not options["num_workers"]:
-        raise UnsupportedError("handover has no effect without workers; set num_workers")
     method = options.get("start_method")
     if method and method not in multiprocessing.get_all_start_methods():
         raise UnsupportedError(f"start_method={method} does not exist on this platform")

@@ -85,6 +85,7 @@ def stock_loader(plan: Plan, options: Options, distributed: bool = False) -> Dat
         **batching,
         shuffle=shuffle and not (distributed or plan.lazy_shuffle),
         collate_fn=plan.collate,
+        in_order=options.get("in_order", True),
         **worker_arguments(options),
         # Even without a shuffle, each epoch would draw a seed from the global generator.
         generator=torch.Generator().manual_seed((plan.shuffle_seed or 0) % 2**64),

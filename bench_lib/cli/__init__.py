@@ -3,12 +3,14 @@
 Each command imports what it needs when it is called, so that `--help` and `list` start at once.
 """
 
+import io
 import signal
 import sys
 
 import typer
 
 from ..errors import LoaderError, UsageError
+from .advise import diagnose, tune
 from .audit import audit
 from .compare import compare, gate
 from .flags import INTERRUPTED, LOADER_FAILED, WRONG_USAGE
@@ -26,12 +28,14 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("list")(list_cases)
-for command in (run, compare, gate, audit, league, selfcheck, report):
+for command in (run, compare, gate, audit, diagnose, tune, league, selfcheck, report):
     app.command()(command)
 
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # An ASCII terminal has no µ.
     try:
         exit_code = app(sys.argv[1:] or ["--help"], prog_name="dlbench", standalone_mode=False)
     except (KeyboardInterrupt, typer.Abort):

@@ -3,19 +3,16 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from ..errors import UsageError
-from ..selection import parse_sweeps, select_cases
+from ..selection import one_case, parse_sweeps
 from ..trials.options import TIMEOUT_S, Options
 from . import flags
 from .ranks import directing, with_ranks
 
 
 def audit(
-    target: Annotated[
-        str, Argument(help="WORKLOAD/BACKEND, file.py:function or package.module:function.")
-    ],
+    target: flags.Target,
     sweeps: flags.Settings = None,
     ranks: flags.Ranks = None,
     id_field: Annotated[
@@ -31,9 +28,7 @@ def audit(
     no_save: flags.NoSave = False,
 ) -> None:
     """Check what a loader delivers, across workers, epochs and ranks."""
-    cases = select_cases([target], with_ranks(parse_sweeps(sweeps or []), ranks))
-    if len(cases) != 1:
-        raise UsageError(f"an audit takes one case, and that is {len(cases)}")
+    case = one_case(target, with_ranks(parse_sweeps(sweeps or []), ranks))
     options = Options(
         budget, timeout=timeout, sample_field=sample_field, samples_per_batch=samples_per_batch
     )
@@ -46,5 +41,5 @@ def audit(
         directing() as launcher,
         session("audit", None if no_save else results, as_json) as current,
     ):
-        subject = in_fresh_processes(cases[0], options, launcher)
-        current.add(audit_subject(subject, id_field, current.progress_of(cases[0].label)))
+        subject = in_fresh_processes(case, options, launcher)
+        current.add(audit_subject(subject, id_field, current.progress_of(case.label)))

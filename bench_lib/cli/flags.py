@@ -7,6 +7,9 @@ from typer import Argument, Option
 
 FOUND_FAULT, WRONG_USAGE, LOADER_FAILED, INTERRUPTED = 1, 2, 3, 130
 
+Target = Annotated[
+    str, Argument(help="WORKLOAD/BACKEND, file.py:function or package.module:function.")
+]
 Targets = Annotated[
     list[str] | None,
     Argument(
@@ -27,6 +30,10 @@ Settings = Annotated[
 ]
 Ranks = Annotated[
     int | None, Option(min=1, metavar="N", help="Run on N processes, under torch.distributed.")
+]
+StepTime = Annotated[
+    float | None,
+    Option(metavar="SECONDS", help="Simulate a training step, and report how busy it is kept."),
 ]
 AuditFirst = Annotated[
     bool, Option("--audit", help="Audit each loader first, and give a wrong one no figure.")

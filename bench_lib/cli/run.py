@@ -18,10 +18,7 @@ def run(
         Option(metavar="NAME", help="quick (the default with no target), standard, full or gpu."),
     ] = None,
     sweeps: flags.Sweeps = None,
-    step_time: Annotated[
-        float | None,
-        Option(metavar="SECONDS", help="Simulate a training step, and report how busy it is kept."),
-    ] = None,
+    step_time: flags.StepTime = None,
     ranks: flags.Ranks = None,
     audit: flags.AuditFirst = False,
     trials: Annotated[int, Option(metavar="N", help="Processes for each case.")] = FEWEST_TRIALS,

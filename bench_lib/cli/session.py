@@ -7,16 +7,18 @@ from pathlib import Path
 from typing import TypeVar
 
 import typer
-from rich.console import Console
+from rich.console import Console, Group
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
 from ..errors import UsageError
-from ..model import Audit, Command, Comparison, Entry, Result, Standing
+from ..model import Audit, Command, Comparison, Diagnosis, Entry, Result, Standing, Tuning
 from ..report import terminal
 from ..report.audit_text import audit_view
+from ..report.diagnosis_text import diagnosis_view
 from ..report.league_text import league_view
 from ..report.markdown import comparisons_markdown
+from ..report.tuning_text import tuning_view
 from ..store.recorder import Recorder
 from .flags import FOUND_FAULT, INTERRUPTED, LOADER_FAILED
 
@@ -117,7 +119,8 @@ def _print(finished: Session, recorder: Recorder, as_json: bool) -> None:
         console.print(terminal.results_view(finished.of_kind(Result), console.width))
         console.print(terminal.comparisons_view(finished.of_kind(Comparison)))
         console.print(league_view(finished.of_kind(Standing)))
-        for audit in finished.of_kind(Audit):
-            console.print(audit_view(audit))
+        console.print(Group(*map(audit_view, finished.of_kind(Audit))))
+        console.print(Group(*map(diagnosis_view, finished.of_kind(Diagnosis))))
+        console.print(Group(*map(tuning_view, finished.of_kind(Tuning))))
     if recorder.path and recorder.path.exists():
         typer.echo(f"\nSaved {recorder.path}", err=True)

@@ -1,12 +1,10 @@
 """An audit as text, for a terminal and for the dashboard."""
 
 from rich.console import Group, RenderableType
-from rich.padding import Padding
 from rich.text import Text
 
-from ..model import Audit, Finding
-
-_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
+from ..model import Audit
+from .finding_text import finding_view, unchecked_view
 
 
 def delivery_text(audit: Audit) -> str:
@@ -37,17 +35,4 @@ def audit_view(audit: Audit) -> RenderableType:
     parts.append(Text(f"Digest {audit.digest}", "dim"))
     if all(finding.severity == "note" for finding in audit.findings):
         parts.append(Text("\nNo fault found.", "bold"))
-    parts += map(_finding_view, audit.findings)
-    if audit.unchecked:
-        parts.append(Text("\nNot checked:", "dim"))
-        parts += [
-            Padding(Text(item, "dim"), (0, 0, 0, 2), expand=False) for item in audit.unchecked
-        ]
-    return Group(*parts)
-
-
-def _finding_view(finding: Finding) -> RenderableType:
-    examples = [f"Such as: {'; '.join(finding.examples)}"] if finding.examples else []
-    body = Text("\n".join([finding.message, *examples, f"Fix: {finding.fix}"]))
-    heading = Text(f"\n{finding.severity}: {finding.code}", _STYLES[finding.severity])
-    return Group(heading, Padding(body, (0, 0, 0, 2), expand=False))
+    return Group(*parts, *map(finding_view, audit.findings), *unchecked_view(audit.unchecked))

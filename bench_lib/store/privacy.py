@@ -10,9 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..model import Audit, Comparison, Result, Standing
+Entry = TypeVar("Entry")
 
-Entry = TypeVar("Entry", Result, Standing, Comparison, Audit)
+_LABELS = ("case", "label", "baseline", "line", "fix")
+_MESSAGES = ("reason", "detail", "warnings", "unchecked", "rejected")
+_PARTS = ("findings", "tried")
 
 # In quotes or after `=`, a path may hold spaces; elsewhere it ends at the first.
 _PATH = re.compile(
@@ -24,23 +26,20 @@ _NOT_PRIVATE = ("/dev/shm", "/dev/null")
 
 
 def without_private_details(entry: Entry) -> Entry:
-    settings = {
-        key: _public_value(value) if isinstance(value, str) else value
-        for key, value in entry.settings.items()
-    }
-    entry = replace(
-        entry,
-        case=public_label(entry.case),
-        label=public_label(entry.label),
-        settings=settings,
-        reason=entry.reason and _public_message(entry.reason),
-        detail=entry.detail and _public_message(entry.detail),
-    )
-    notes = "unchecked" if isinstance(entry, Audit) else "warnings"
-    changes: dict[str, Any] = {notes: tuple(map(_public_message, getattr(entry, notes)))}
-    if isinstance(entry, Comparison):
-        changes["baseline"] = public_label(entry.baseline)
-    return replace(entry, **changes)
+    changes: dict[str, Any] = {}
+    for name, value in vars(entry).items():
+        if name == "settings":
+            changes[name] = {
+                k: _public_value(v) if isinstance(v, str) else v for k, v in value.items()
+            }
+        elif name in _LABELS and value:
+            changes[name] = public_label(value)
+        elif name in _MESSAGES and value:
+            one = isinstance(value, str)
+            changes[name] = _public_message(value) if one else tuple(map(_public_message, value))
+        elif name in _PARTS and isinstance(value, tuple):
+            changes[name] = tuple(map(without_private_details, value))
+    return replace(entry, **changes)  # type: ignore[type-var]
 
 
 def public_label(label: str) -> str:

@@ -7,10 +7,30 @@ from pathlib import Path
 from typing import Any
 
 from ..git import current_commit
-from ..model import SCHEMA, Audit, Command, Entry, Record, Result, Standing
+from ..model import (
+    SCHEMA,
+    Audit,
+    Command,
+    Comparison,
+    Diagnosis,
+    Entry,
+    Record,
+    Result,
+    Standing,
+    Tuning,
+)
 from ..timing.environment import describe_environment
 from . import records
 from .privacy import without_private_details
+
+_KEYS = {
+    Result: "results",
+    Standing: "standings",
+    Comparison: "comparisons",
+    Audit: "audit",
+    Diagnosis: "diagnosis",
+    Tuning: "tuning",
+}
 
 
 class Recorder:
@@ -27,17 +47,10 @@ class Recorder:
         self.path = results and records.new_path(results, self.record)
 
     def add(self, entry: Entry) -> None:
-        if isinstance(entry, Result):
-            results = (*self.record.results, without_private_details(entry))
-            self.record = replace(self.record, results=results)
-        elif isinstance(entry, Audit):
-            self.record = replace(self.record, audit=without_private_details(entry))
-        elif isinstance(entry, Standing):
-            standings = (*self.record.standings, without_private_details(entry))
-            self.record = replace(self.record, standings=standings)
-        else:
-            comparisons = (*self.record.comparisons, without_private_details(entry))
-            self.record = replace(self.record, comparisons=comparisons)
+        key = next(key for kind, key in _KEYS.items() if isinstance(entry, kind))
+        public, held = without_private_details(entry), getattr(self.record, key)
+        changes: dict[str, Any] = {key: (*held, public) if isinstance(held, tuple) else public}
+        self.record = replace(self.record, **changes)
         if self.path:
             records.write(self.path, self.record)
 

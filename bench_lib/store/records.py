@@ -20,7 +20,10 @@ FOLDERS = {
     "gate": "comparisons",
     "audit": "audits",
     "league": "league",
+    "diagnose": "diagnoses",
+    "tune": "diagnoses",
 }
+_ON_TOP = {"audit": "audit", "diagnose": "diagnosis", "tune": "tuning"}
 _LISTS = {
     "results": ("run", "pytest"),
     "comparisons": ("compare", "gate"),
@@ -47,11 +50,11 @@ def new_path(results: Path, record: Record) -> Path:
 
 def to_document(record: Record) -> dict[str, Any]:
     document: dict[str, Any] = _rounded(asdict(record))
-    audit = document.pop("audit") or {}
+    on_top = next(filter(None, [document.pop(key) for key in _ON_TOP.values()]), dict[str, Any]())
     for key, commands in _LISTS.items():
         if record.command not in commands:
             del document[key]
-    return document | audit
+    return document | on_top
 
 
 def from_document(document: object) -> Record:
@@ -59,8 +62,8 @@ def from_document(document: object) -> Record:
         raise UnreadableError("not a dlbench result: it has no schema version")
     if schema > SCHEMA:
         raise UnreadableError(f"schema {schema} is newer than this dlbench reads ({SCHEMA})")
-    if document.get("command") == "audit":
-        document = document | {"audit": document}
+    if key := _ON_TOP.get(str(document.get("command"))):
+        document = document | {key: document}
     try:
         return msgspec.convert(document, Record, str_keys=True)
     except msgspec.ValidationError as error:

@@ -31,7 +31,7 @@ class Contents:
     def add(self, batch: Any, samples: int) -> None:
         arrays = {path: node for path, node in _walk(batch) if _is_array(node)}
         self.samples += samples
-        self.bytes += sum(map(_bytes_of, arrays.values()))
+        self.bytes += sum(map(bytes_of, arrays.values()))
         path = _token_field(arrays)
         if path is not None:
             self.tokens += math.prod(arrays[path].shape)
@@ -144,7 +144,7 @@ def _name(path: Path) -> str:
     return ".".join(map(str, path)) or "."
 
 
-def _bytes_of(array: Any) -> int:
+def bytes_of(array: Any) -> int:
     if isinstance(array, list | tuple):
         return sum(len(item) if isinstance(item, str | bytes) else 8 for item in array)
     strides = getattr(array, "strides", None)

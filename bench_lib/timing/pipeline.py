@@ -13,6 +13,7 @@ from itertools import accumulate
 from statistics import fmean
 from typing import Any
 
+from .batches import Counter, sample_counter
 from .stream import Stream
 
 _LONGEST_PAUSE_S = 2.0
@@ -66,6 +67,21 @@ def stock_loader(loader: Any) -> Any | None:
     # The innermost, since accelerate's wrappers only pose as a DataLoader.
     found = [inner for inner in wrapped_loaders(loader) if isinstance(inner, DataLoader)]
     return found[-1] if found else None
+
+
+def counting(
+    sample_field: str | None, samples_per_batch: int | None
+) -> Callable[[Any, Any], Counter]:
+    """Given a loader and one batch of it, the result makes a counter of samples."""
+
+    def study(loader: Any, batch: Any) -> Counter:
+        if samples_per_batch is not None:
+            return lambda _: samples_per_batch
+        return sample_counter(
+            batch, sample_field, getattr(stock_loader(loader), "batch_size", None)
+        )
+
+    return study
 
 
 def declared_pipeline(loader: Any) -> Pipeline:

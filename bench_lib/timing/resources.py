@@ -138,6 +138,9 @@ class ProcessTree:
         if time.monotonic() >= self._next_sample:
             self.sample_memory()
 
+    def running_threads(self) -> int:
+        return sum(len(list(_running_threads(process.pid))) for process in self.members())
+
     def wait_until_quiet(self, limit_s: float) -> bool:
         """Wait until no thread in the tree wants a core. False if one still does at the limit."""
         deadline = time.monotonic() + limit_s
@@ -146,7 +149,7 @@ class ProcessTree:
             self._pids_expire = time.monotonic() + _PIDS_LAST_S
         os.sched_yield()  # The root may be waiting for this very core, to go to sleep on.
         nap_s = 2e-5
-        while any(_is_running(pid) for pid in self._pids):
+        while any(any(_running_threads(pid)) for pid in self._pids):
             if time.monotonic() > deadline:
                 return False
             time.sleep(nap_s := min(2 * nap_s, 0.001))
@@ -159,16 +162,21 @@ def _busy_seconds() -> float:
     return float(sum(t.user + t.nice + t.system + t.steal for t in mine))
 
 
-def _proportional_bytes(pid: int) -> tuple[int, int]:
-    """Anonymous and shared PSS. File pages are cache, shared with unrelated programs."""
+def memory_sizes(pid: int) -> dict[str, int]:
+    """In bytes, by the kernel's names for them."""
     try:
         lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()[1:]
     except FileNotFoundError:
         lines = []
-    sizes = {name: int(size) * 1024 for name, size, _ in map(str.split, lines)}
-    if "Pss_Anon:" not in sizes:  # Old kernels and sandboxes give only the sum.
+    return {name.rstrip(":"): int(size) * 1024 for name, size, _ in map(str.split, lines)}
+
+
+def _proportional_bytes(pid: int) -> tuple[int, int]:
+    """Anonymous and shared PSS. File pages are cache, shared with unrelated programs."""
+    sizes = memory_sizes(pid)
+    if "Pss_Anon" not in sizes:  # Old kernels and sandboxes give only the sum.
         return psutil.Process(pid).memory_full_info().pss, 0
-    return sizes["Pss_Anon:"], sizes["Pss_Shmem:"]
+    return sizes["Pss_Anon"], sizes["Pss_Shmem"]
 
 
 def _held_segments(pid: int) -> Iterator[tuple[int, int]]:
@@ -179,10 +187,10 @@ def _held_segments(pid: int) -> Iterator[tuple[int, int]]:
                 yield status.st_ino, status.st_blocks * 512
 
 
-def _is_running(pid: int) -> bool:
+def _running_threads(pid: int) -> Iterator[str]:
+    """But for the one that asks."""
     with suppress(OSError):
         for thread in Path(f"/proc/{pid}/task").iterdir():
             state = (thread / "stat").read_bytes().rpartition(b") ")[2][:1]
             if state == b"R" and int(thread.name) != threading.get_native_id():
-                return True
-    return False
+                yield thread.name

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from .batches import Contents, Counter, sample_counter
+from .batches import Contents
 from .pipeline import (
     Pipeline,
+    counting,
     declared_pipeline,
     length_of,
     measured_pipeline,
-    stock_loader,
     wrapped_loaders,
 )
 from .readings import Closing, Opening, Reference, Slice
@@ -55,13 +55,7 @@ class Stopwatch:
 
         `in_step` with other ranks, nothing that it does depends on the clock.
         """
-
-        def study(loader: Any, batch: Any) -> Counter:
-            if samples_per_batch is not None:
-                return lambda _: samples_per_batch
-            batch_size = getattr(stock_loader(loader), "batch_size", None)
-            return sample_counter(batch, sample_field, batch_size)
-
+        study = counting(sample_field, samples_per_batch)
         start = self._clock()
         self._stream = stream = Stream(self._build, study, self._heartbeat, self._clock)
         build_s = (self._clock() - start) / 1e9

@@ -56,6 +56,10 @@ class Stream:
     def between_epochs(self) -> bool:
         return self._iterator is None
 
+    @property
+    def iterator(self) -> Iterator[Any] | None:
+        return self._iterator
+
     def count(self, batch: Any) -> int:
         if self._count is not None:
             try:
@@ -137,6 +141,12 @@ class Stream:
         self._position += taken
         self.last_batch = batch
         return Stretch(taken, samples, (previous - start) / 1e9, step_ns / 1e9, end_wait_s)
+
+    def abandon(self) -> float:
+        """Let go of this epoch. Returns the seconds that took."""
+        start = self.clock()
+        self._iterator = None
+        return (self.clock() - start) / 1e9
 
     def close(self) -> float:
         """Let go of the loader, which stops its workers. Returns the seconds that took."""

@@ -16,7 +16,7 @@ from .launcher import Side
 
 _VERSIONS = (
     "import sys, platform, importlib.metadata as m\n"
-    "if sys.version_info < (3, 10): sys.exit('it is older than Python 3.10')\n"
+    "if sys.version_info < (3, 11): sys.exit('it is older than Python 3.11')\n"
     "try: print('Python', platform.python_version(), 'with torch', m.version('torch'))\n"
     "except m.PackageNotFoundError: sys.exit('torch is not installed there')"
 )

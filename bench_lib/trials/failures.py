@@ -7,7 +7,7 @@ from pathlib import Path
 from ..errors import LoaderError, UnsupportedError, UsageError
 
 KINDS = {kind.__name__: kind for kind in (UsageError, UnsupportedError, LoaderError)}
-_OWN_FRAME = re.compile(r"/(bench_lib|_dlbench)/(trials|timing|witness)/")
+_OWN_FRAME = re.compile(r"/(bench_lib|_dlbench)/(trials|timing|witness|probe)/")
 _QUOTED = re.compile(r"^[ |]*bench_lib\.errors\.UsageError: (.*)", re.MULTILINE)
 _HAND_OVER = "rebuild_storage_fd"
 _AFTER_A_FRAME = re.compile(r"^  File .*\n(?:  .*\n)*(\S.*)", re.MULTILINE)

@@ -11,6 +11,8 @@ THRESHOLD = 0.02
 SUITE_BUDGET_S = 1.5
 TARGET_BUDGET_S = 6.0
 AUDIT_BUDGET_S = 40.0
+EPOCHS = 5
+"""The length of the training run by which settings are judged."""
 _SHORTEST_BUILD_LIMIT_S = 120.0
 
 

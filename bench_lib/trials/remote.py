@@ -24,7 +24,7 @@ _POLL_S = 0.05
 _HEARTBEAT_SLACK_S = 0.25
 _OUTPUT_TAIL_BYTES = 4000
 _MOST_STACKS = 5
-_BUILDING_ORDERS = ("open", "attach", "begin", "expect")
+_BUILDING_ORDERS = ("open", "attach", "begin", "expect", "rehearse", "examine")
 
 
 class RemoteTrial:

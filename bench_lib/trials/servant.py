@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from ..model import Case
+from ..timing.rehearsal import rehearse
 from ..timing.stopwatch import Stopwatch
 from .targets import Build, expectation
 
@@ -21,6 +22,12 @@ class Servant:
         self._next_heartbeat = 0.0
 
     def obey(self, name: str, arguments: dict[str, Any]) -> Any:
+        if name == "rehearse":
+            return rehearse(self._build, self._heartbeat, **arguments)
+        if name == "examine":
+            from ..probe.examiner import examine
+
+            return examine(self._build, self._heartbeat, **arguments)
         part: object
         if name in ("check_names", "run_check"):
             from .. import conformance
@@ -32,7 +39,7 @@ class Servant:
 
     @cached_property
     def _witness(self) -> Any:
-        from ..witness.witness import Witness  # It needs NumPy, which timing does without.
+        from ..witness.witness import Witness
 
         return Witness(self._build, partial(expectation, self._case), self._beat_if_due)
 

@@ -45,9 +45,9 @@ class Spy:
         with ExitStack() as stack:
             stack.enter_context(patch.object(_BaseDataLoaderIter, "_next_index", next_index))
             if self._most_workers is not None:
-                stack.enter_context(_capped("num_workers", self._most_workers))
+                stack.enter_context(capped("num_workers", self._most_workers))
             if self._most_workers == 0:
-                stack.enter_context(_capped("timeout", 0))
+                stack.enter_context(capped("timeout", 0))
             yield
 
     def indices_of_next_batch(self, samples: int) -> list[int] | None:
@@ -74,10 +74,10 @@ class Spy:
         self.workers = max(self.workers or 0, iterator._num_workers)
 
 
-def _capped(name: str, most: int) -> Any:
+def capped(name: str, most: int) -> Any:
     """A property of the class outranks each loader's own attribute, and leaves it as it is."""
-    capped = property(
+    bounded = property(
         lambda loader: min(vars(loader)[name], most),
         lambda loader, value: vars(loader).update({name: value}),
     )
-    return patch.object(DataLoader, name, capped, create=True)
+    return patch.object(DataLoader, name, bounded, create=True)

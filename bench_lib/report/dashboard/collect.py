@@ -47,7 +47,11 @@ def collect(results: Path) -> Collected:
     series.sort(key=lambda s: (s.workload, s.result.case, len(s.given), s.result.label))
     stored.reverse()
     comparisons, audits = [r for r in stored if r.comparisons], [r for r in stored if r.audit]
-    return Collected(series, comparisons, skipped, audits, [r for r in stored if r.standings])
+    leagues, advice = (
+        [r for r in stored if r.standings],
+        [r for r in stored if r.diagnosis or r.tuning],
+    )
+    return Collected(series, comparisons, skipped, audits, leagues, advice)
 
 
 def created(record: Record) -> datetime:

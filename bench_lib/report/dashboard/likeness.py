@@ -10,6 +10,7 @@ from .series import Conditions, Series, grouped
 _SAME_BATCHES = frozenset(
     {"num_workers", "prefetch_factor", "persistent_workers", "start_method"}
     | {"pin_memory", "cast", "transfer"}
+    | {"fetch", "handover", "threads", "api", "materialise"}
 )
 
 

@@ -90,6 +90,8 @@ class Collected:
     """Newest first."""
     leagues: list[Record] = field(default_factory=list)
     """Newest first."""
+    advice: list[Record] = field(default_factory=list)
+    """Diagnoses and tunings, newest first."""
     dropped_by_asv: dict[str, str] = field(default_factory=dict)
 
     @cached_property

@@ -4,6 +4,7 @@ from . import (
     audits,
     comparisons,
     delivery,
+    diagnoses,
     history,
     league,
     memory,
@@ -25,5 +26,6 @@ SECTIONS = (
     comparisons.SECTION,
     league.SECTION,
     audits.SECTION,
+    diagnoses.SECTION,
     results.SECTION,
 )

@@ -53,6 +53,7 @@ def _headlines(collected: Collected) -> list[Headline]:
         "comparisons": collected.comparisons,
         "audits": collected.audits,
         "league": collected.leagues,
+        "diagnoses": collected.advice,
     }
     page = next((name for name, records in others.items() if records), None)
     if not (collected.series or page):

@@ -1,0 +1,86 @@
+"""An examination with the figures that the judges share, and the form of their suspicions."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import fmean
+
+from ...probe.readings import Examination
+from ...settings import Settings
+from ..whole_runs import assumed_samples, epoch_seconds, samples_in_an_epoch
+
+
+@dataclass(frozen=True)
+class Suspicion:
+    code: str
+    message: str
+    fix: str
+    gain: float | None = None
+    """The most that mending it should multiply the rate by. None if it is not about speed."""
+    trials: list[Settings] = field(default_factory=list)
+    """Settings that may mend it."""
+    needs_proof: bool = False
+    """It is no fault if they were tried and gained nothing."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    seen: Examination
+    cores: int
+    pinned: bool
+    """The user's loader pins, though it may have been examined without."""
+    starved: bool
+    """It is known to hold up the training step, so no cost is too small to name."""
+
+    @property
+    def workers(self) -> int:
+        return int(self.seen.stock.get("num_workers", 0))
+
+    @cached_property
+    def batch_samples(self) -> float:
+        return sum(lap.samples for lap in self.seen.laps) / sum(
+            lap.batches for lap in self.seen.laps
+        )
+
+    @cached_property
+    def batch_s(self) -> float:
+        """The time between two batches in the steady state."""
+        return fmean(lap.pace_s for lap in self.seen.laps) * self.batch_samples
+
+    @cached_property
+    def epoch_s(self) -> float:
+        """A later epoch, from its start to its end."""
+        lap = self.seen.laps[-1]
+        samples = samples_in_an_epoch(lap, self.seen.length) or assumed_samples(lap)
+        return self.seen.restart_s + epoch_seconds(lap, samples)
+
+    @cached_property
+    def stages(self) -> dict[str, float]:
+        """Seconds for one batch, summed over the processes that work on it."""
+        inside, batches = self.seen.inside, self.seen.batches
+        stages: dict[str, float | None]
+        if inside is None:
+            idle = max(1 - self.seen.busy_threads, 0) * self.batch_s
+            stages = {"waiting": min(idle, max(self.batch_s - self.seen.cpu_s, 0))}
+            stages["computing"] = self.seen.cpu_s
+        else:
+            stages = {
+                "sampling": inside.sampling_s,
+                "fetch_waiting": inside.waiting_s,
+                "fetch_computing": inside.computing_s,
+                "collation": inside.collating_s,
+                "handover": inside.moving_s if self.workers else None,
+                "other": None if self.workers else inside.looping_s,
+            }
+        stages |= {"pinning": batches.pinning_s, "transfer": batches.transfer_s}
+        return {name: seconds for name, seconds in stages.items() if seconds is not None}
+
+    def share(self, seconds: float) -> float:
+        return min(seconds / (sum(self.stages.values()) or 1), 1)
+
+    def hottest(self, stage: str) -> str:
+        spot = self.seen.spots.get(stage)
+        return f" Its hottest line is in {spot.place}, with {spot.share:.0%}." if spot else ""
+
+
+def gain_without(share: float) -> float:
+    return 1 / max(1 - share, 0.01)

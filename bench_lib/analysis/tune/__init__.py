@@ -1,0 +1,1 @@
+"""`tune`: searches settings, audits the winner and confirms it."""

@@ -1,0 +1,188 @@
+"""Leads one tuning from the loader as given to a recommendation."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from ... import catalogue
+from ...errors import LoaderError, UnsupportedError, UsageError
+from ...model import Estimate, Tuning
+from ...settings import Settings
+from ...timing.environment import available_memory_bytes
+from ...trials.handle import Subject
+from ...trials.options import EPOCHS, THRESHOLD
+from ..advice import line_to_paste
+from ..safety import Guard
+from ..whole_runs import Rehearser, Setup, lacks_pinning, with_changes
+from .field import Field, time_left
+from .search import race, search_grid, search_workers
+
+BUDGET_S = 80.0
+_TRIAL_SHARE = 0.008
+_EXPLORED_BY, _SEARCHED_BY = 0.4, 0.55
+_MOST_AUDITS = 4
+_OF_EPOCHS = {"frozen-shuffle", "repeated-randomness"}
+_RECOMMENDED = ("num_workers", "prefetch_factor", "persistent_workers", "pin_memory")
+_UNCHANGED = Estimate(1.0, 1.0, 1.0)
+
+
+def tune_subject(
+    subject: Subject,
+    grid: Sequence[Settings] = (),
+    epochs: int = EPOCHS,
+    most_memory: int | None = None,
+    progress: Callable[[float], object] = lambda _: None,
+) -> Tuning:
+    """Whatever the loader does, this returns a tuning. Only wrong usage raises.
+
+    With a `grid`, only its points are tried.
+    """
+    case = subject.case
+    if case.ranks:
+        raise UsageError("tuning is for one rank; leave out ranks")
+    if epochs < 1:
+        raise UsageError(f"epochs must be at least 1, not {epochs}")
+    tuning = Tuning(
+        case.target,
+        case.label,
+        {},
+        "ok",
+        in_process=subject.in_process,
+        step_time_s=subject.options.step_time,
+        epochs=epochs,
+    )
+    try:
+        return _Tuner(subject, epochs, progress).tuned(tuning, grid, most_memory)
+    except UnsupportedError as error:
+        return replace(tuning, status="unsupported", reason=str(error))
+    except LoaderError as error:
+        return replace(tuning, status="failed", reason=str(error), detail=error.detail or None)
+
+
+class _Tuner:
+    def __init__(self, subject: Subject, epochs: int, progress: Callable[[float], object]) -> None:
+        self._subject, self._rehearser = subject, Rehearser(epochs)
+        self._start, self._budget_s = time.monotonic(), subject.options.budget or BUDGET_S
+        self._trial_s = max(_TRIAL_SHARE * self._budget_s, 4 * (subject.options.step_time or 0))
+        self._progress = progress
+        self._notes: list[str] = []
+        self._held: Settings = {}
+        """Settings of the user's that had to be set aside to run here."""
+
+    def tuned(self, tuning: Tuning, grid: Sequence[Settings], most_memory: int | None) -> Tuning:
+        given = self._as_given()
+        limit = most_memory or available_memory_bytes()
+        field = Field(given, self._rehearser, self._trial_s, limit, self._report)
+        if not grid:
+            search_workers(field, self._by(_EXPLORED_BY))
+        elif left := search_grid(field, grid, self._by(_EXPLORED_BY)):
+            self._notes.append(
+                f"{left} of the {len(grid)} settings were not tried; raise --budget."
+            )
+        if field.unsettable and len(field.setups) == 1:
+            raise field.unsettable
+        race(field, self._by(_SEARCHED_BY))
+        chosen, ratio, before, after = self._confirmed(field, self._sound_winner(field))
+        if misfit := field.misfit(chosen):
+            self._notes.append(f"No setting fits. As given, {misfit}.")
+        if self._rehearser.assumed:
+            self._notes.append(
+                "The epoch has no length and was not seen to end; it counts as long."
+            )
+        settings = {key: value for key, value in chosen.stock.items() if key in _RECOMMENDED}
+        searched = {key for point in grid for key in point}
+        own = {k: v for k, v in catalogue.all_settings(self._subject.case).items() if k in searched}
+        return replace(
+            tuning,
+            settings=own | settings | self._held | chosen.changes,
+            changed=chosen is not given,
+            line=line_to_paste(chosen.changes, given.stock) if chosen is not given else None,
+            ratio=ratio,
+            samples_per_s=after.rate,
+            baseline_samples_per_s=before.rate,
+            accelerator_utilisation=after.busy if field.stepping else None,
+            baseline_utilisation=before.busy if field.stepping else None,
+            peak_memory_bytes=field.memory(chosen),
+            tried=tuple(field.attempts()),
+            warnings=tuple(self._notes),
+        )
+
+    def _as_given(self) -> Setup:
+        """Its first run is a long one, to find the end of an epoch that has no length."""
+        subject = self._subject
+        try:
+            first = self._rehearser.run(subject, self._trial_s)
+        except UnsupportedError as error:
+            if not lacks_pinning(error):
+                raise
+            self._notes.append("There is no accelerator, so every trial ran with pin_memory=False.")
+            subject, self._held = with_changes(subject, {"pin_memory": False}), {"pin_memory": True}
+            first = self._rehearser.run(subject, self._trial_s)
+        if self._rehearser.assumed:
+            unhurried = replace(subject, options=replace(subject.options, step_time=None))
+            self._rehearser.run(unhurried, self._budget_s / 16)
+            first = self._rehearser.run(subject, self._trial_s)
+        return Setup({}, subject, [first])
+
+    def _sound_winner(self, field: Field) -> Setup:
+        guard = Guard(field.given.subject)
+        for _ in range(_MOST_AUDITS):
+            if (best := field.best()) is field.given or time_left(self._by(1)) < 0:
+                break
+            if not (faults := guard.added_faults(best.subject)):
+                return best
+            self._drop_with_its_kind(field, best, faults)
+            self._report()
+        return field.given
+
+    def _drop_with_its_kind(self, field: Field, faulty: Setup, faults: list[str]) -> None:
+        """There is no time to audit every setting, so those that share the likely cause go too."""
+        reason = f"it adds {', '.join(faults)}"
+        self._notes.append(f"{line_to_paste(faulty.changes, {})} is left out: {reason}.")
+        persistent = faulty.stock.get("persistent_workers")
+        twin = faulty.changes | {"persistent_workers": not persistent}
+        by_epoch = set(faults) <= _OF_EPOCHS and "persistent_workers" in faulty.changes
+        field.reject(faulty, reason)
+        for setup in [
+            s for s in field.setups if s is not field.given and s.workers and faulty.workers
+        ]:
+            if by_epoch:
+                alike = setup.stock.get("persistent_workers") == persistent
+            else:
+                alike = faulty.workers != field.given.workers and setup.workers >= min(
+                    faulty.workers, 2
+                )
+            if alike:
+                field.reject(setup, f"it is like one that adds {', '.join(faults)}")
+        if by_epoch and not set(faulty.changes) - set(_RECOMMENDED):
+            field.enter(twin)
+
+    def _confirmed(self, field: Field, best: Setup) -> tuple[Setup, Estimate, Setup, Setup]:
+        """The setting to recommend, its ratio, and the runs of the given one and of it."""
+        given = field.given
+        if best is given:
+            return given, _UNCHANGED, given, given
+        ratio, after, before = self._rehearser.confirm(
+            best,
+            given,
+            time_left(self._by(1)),
+            self._trial_s,
+            settled=lambda ratio: ratio.low > 1 + THRESHOLD or ratio.high < 1,
+        )
+        cheaper = field.feeds(after) and (
+            field.cost(best) < field.cost(given) or not field.feeds(before)
+        )
+        faster = ratio.low > 1 + THRESHOLD and not field.feeds(before)
+        if faster or (cheaper and (field.feeds(before) or ratio.low > 1)) or field.misfit(given):
+            return best, ratio, before, after
+        self._notes.append(
+            f"{line_to_paste(best.changes, {})} led the search, but fresh trials did not confirm "
+            f"it: x {ratio.value:.2f} ({ratio.low:.2f} to {ratio.high:.2f})."
+        )
+        return given, _UNCHANGED, before, before
+
+    def _report(self) -> None:
+        self._progress(min((time.monotonic() - self._start) / self._budget_s, 1))
+
+    def _by(self, share: float) -> float:
+        return self._start + share * self._budget_s

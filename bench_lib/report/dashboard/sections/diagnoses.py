@@ -1,0 +1,95 @@
+"""The latest saved diagnosis and tuning of each case."""
+
+from ....model import Diagnosis, Record, Tuning
+from ....units import duration, rate, size
+from ...diagnosis_text import STAGES, gain_lines, step_text
+from ...tuning_text import attempt_name, outcome_lines
+from .. import cells, charts
+from ..blocks import Block, Card, Cards, Cell, Figure, Row, Section, Table, Tags
+from ..collect import created
+from ..series import Collected, workload_of
+
+
+def blocks(collected: Collected) -> list[Block]:
+    diagnoses: dict[tuple[str, str], Card] = {}
+    tunings: dict[tuple[str, str], Card] = {}
+    for record in reversed(collected.advice):
+        machine = record.environment.machine
+        if record.diagnosis:
+            diagnoses[record.diagnosis.label, machine] = _diagnosis_card(record, record.diagnosis)
+        if record.tuning:
+            tunings[record.tuning.label, machine] = _tuning_card(record, record.tuning)
+    intro = "Where the time of one batch goes, and each fault, the costliest first."
+    return [
+        Cards("Diagnoses", list(diagnoses.values()), intro),
+        Cards("Tunings", list(tunings.values()), "Settings are judged by whole epochs."),
+    ]
+
+
+def _heading(record: Record, entry: Diagnosis | Tuning, text: str = "") -> tuple[str, Cell, Tags]:
+    machine = record.environment.machine
+    subtitle = Cell(f"{created(record):%Y-%m-%d %H:%M} UTC · {machine}", detail=entry.detail or "")
+    return (
+        entry.label,
+        subtitle,
+        Tags(workload_of(entry.case), machine, record.command, f"{entry.label} {text}"),
+    )
+
+
+def _diagnosis_card(record: Record, diagnosis: Diagnosis) -> Card:
+    notes = [
+        (
+            Cell(cause.code, style="badge", tone="bad" if cause.severity == "warning" else "quiet"),
+            " ".join([cause.message, f"Fix: {cause.fix}", *gain_lines(cause)]),
+        )
+        for cause in diagnosis.findings
+    ]
+    if diagnosis.reason:
+        notes.insert(0, (cells.status(diagnosis.status), diagnosis.reason))
+    elif not notes:
+        notes.append((Cell("healthy", style="badge", tone="good"), "Nothing found."))
+    notes += [
+        (Cell("unchecked", style="badge", tone="quiet"), item) for item in diagnosis.unchecked
+    ]
+    heading = _heading(record, diagnosis, " ".join(cause.code for cause in diagnosis.findings))
+    return Card(*heading, _stages(diagnosis.stages), step_text(diagnosis) or "", notes=notes)
+
+
+def _stages(stages: dict[str, float]) -> Figure | None:
+    if not (total := sum(stages.values())):
+        return None
+    bars = {
+        "type": "bar",
+        "orientation": "h",
+        "x": [charts.short(seconds / total) for seconds in stages.values()],
+        "y": [-row for row in range(len(stages))],
+        "width": 0.28,
+        "marker": {"color": "--c0"},
+        "hoverinfo": "none",
+    }
+    names = [
+        f"{STAGES.get(stage, stage)}: {duration(seconds)}" for stage, seconds in stages.items()
+    ]
+    axis = {"title": {"text": "share of a batch's cost"}, "tickformat": ".0%", "range": [0, 1]}
+    return charts.rows([bars], names, xaxis=axis)
+
+
+def _tuning_card(record: Record, tuning: Tuning) -> Card:
+    rows = [
+        Row(
+            [
+                Cell(attempt_name(attempt), attempt.rejected or "", "name"),
+                cells.number(attempt.samples_per_s, rate),
+                cells.number(attempt.peak_memory_bytes, size),
+            ]
+        )
+        for attempt in tuning.tried
+    ]
+    first, *others = outcome_lines(tuning)
+    notes = [(Cell("note", style="badge", tone="quiet"), text) for text in tuning.warnings]
+    table = Table("Searched", ["Setting", "Samples/s", "Memory"], rows)
+    summary = " ".join([f"{first.removesuffix('.')}.", *others])
+    return Card(*_heading(record, tuning), None, summary, notes=notes, table=table)
+
+
+SECTION = Section("diagnoses", "Diagnoses", "Why is a loader slow, and what mends it?", blocks)

@@ -1,0 +1,27 @@
+"""What an audit and a diagnosis show alike: a finding, and what was not checked."""
+
+from collections.abc import Sequence
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from ..model import Finding
+
+_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
+
+
+def finding_view(finding: Finding, more: Sequence[str] = ()) -> RenderableType:
+    examples = [f"Such as: {'; '.join(finding.examples)}"] if finding.examples else []
+    body = Text("\n".join([finding.message, *examples, f"Fix: {finding.fix}", *more]))
+    heading = Text(f"\n{finding.severity}: {finding.code}", _STYLES[finding.severity])
+    return Group(heading, _indented(body))
+
+
+def unchecked_view(items: Sequence[str]) -> list[RenderableType]:
+    lines = [_indented(Text(item, "dim")) for item in items]
+    return [Text("\nNot checked:", "dim"), *lines] if lines else []
+
+
+def _indented(text: Text) -> RenderableType:
+    return Padding(text, (0, 0, 0, 2), expand=False)

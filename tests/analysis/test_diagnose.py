@@ -1,0 +1,119 @@
+import json
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from torch.utils.data import DataLoader
+
+import bench_lib
+from bench_lib.analysis.diagnose import doctor, remedies
+from bench_lib.analysis.diagnose.picture import Picture
+from bench_lib.analysis.diagnose.processes import shared_memory_risk
+from bench_lib.model import Case
+from bench_lib.report.dashboard.collect import collect
+from bench_lib.report.dashboard.site import build
+from bench_lib.trials.options import Options
+from bench_lib.trials.subjects import in_fresh_processes
+from tests import slow
+
+SLOW = Path(slow.__file__)
+BY_THE_MACHINE = {"worker-overhead", "fetch-computes"}
+"""Whether these hold for a twin depends on what a hand-over or a hash costs here."""
+
+
+@pytest.fixture
+def subject(launcher, monkeypatch):
+    monkeypatch.setattr(remedies, "_TRIAL_S", 0.1)
+
+    def make(function, budget=6, step_time=None, **settings):
+        options = Options(budget, step_time=step_time)
+        return in_fresh_processes(Case(f"{SLOW}:{function}", settings), options, launcher)
+
+    return make
+
+
+def codes(diagnosis):
+    assert diagnosis.status == "ok", diagnosis.detail
+    return [cause.code for cause in diagnosis.findings if cause.severity == "warning"]
+
+
+@pytest.mark.parametrize(("function", "code"), slow.FAULTS.items())
+def test_each_fault_is_found_and_not_in_its_twin(subject, function, code):
+    assert code in codes(doctor.diagnose_subject(subject(function, healthy=False)))
+    twin = codes(doctor.diagnose_subject(subject(function, budget=3, healthy=True)))
+    assert set(twin) <= BY_THE_MACHINE - {code}
+
+
+def test_the_hottest_line_is_named_and_a_neighbour_changes_nothing(subject):
+    spinning = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(3)]
+    try:
+        found = doctor.diagnose_subject(subject("fetch_computes", healthy=False))
+    finally:
+        for process in spinning:
+            process.kill()
+            process.wait()
+    assert codes(found) == ["fetch-computes"]
+    assert f"(slow.py:{slow.grind.__code__.co_firstlineno + 1})" in found.findings[0].message
+    assert found.stages["fetch_waiting"] < 0.2 * found.stages["fetch_computing"]
+
+
+def test_a_queue_that_outgrows_shared_memory_is_a_risk(subject):
+    seen = doctor._examined(subject("constant_field", budget=1, healthy=False, num_workers=1))
+    for free, risks in ((10**9, 0), (3_000_000, 1)):
+        picture = Picture(replace(seen, free_shared_bytes=free), 2, False, False)
+        assert len(list(shared_memory_risk(picture))) == risks
+
+
+def test_a_loader_that_fails_still_has_its_queue_looked_at(subject):
+    found = doctor.diagnose_subject(subject("dies_of_its_queue", budget=1))
+    assert (found.status, [cause.code for cause in found.findings]) == ("failed", ["shm-risk"])
+
+
+def test_a_remedy_is_tried_and_measured(subject):
+    [cause] = doctor.diagnose_subject(subject("fetch_waits", budget=16, healthy=False)).findings
+    assert cause.remedy.settings["num_workers"] > 2
+    assert cause.remedy.line.startswith("DataLoader(..., num_workers=")
+    assert cause.remedy.ratio.low > 1
+
+
+def test_a_remedy_that_repeats_samples_is_warned_against(subject):
+    clinic = remedies.Clinic(subject("unsharded_waits"), time.monotonic() + 60)
+    outcome = clinic.treat([{"num_workers": 4, "persistent_workers": True}])
+    assert outcome.remedy is None
+    assert "duplicate-samples" in outcome.remarks[0]
+
+
+def test_a_loader_that_keeps_up_with_its_step_gets_no_warning(subject):
+    found = doctor.diagnose_subject(subject("fetch_waits", step_time=1, healthy=False))
+    assert [(cause.code, cause.severity) for cause in found.findings] == [("fetch-waits", "note")]
+    assert found.findings[0].estimated_gain == pytest.approx(1 / found.accelerator_utilisation)
+
+
+def test_a_foreign_loader_is_seen_from_outside(subject):
+    found = doctor.diagnose_subject(subject("foreign"))
+    assert (found.opened, codes(found)) == (False, ["fetch-waits"])
+    assert found.stages["waiting"] > found.stages["computing"]
+    assert "from outside" in found.unchecked[0]
+
+
+def test_a_live_loader_is_left_as_it_was():
+    loader = DataLoader(range(64), 8, num_workers=1, persistent_workers=True)
+    found = bench_lib.diagnose(loader, budget=1)
+    assert (found.in_process, found.opened) == (True, True)
+    assert "moving between processes" in repr(found)
+    assert (loader.worker_init_fn, len(list(loader))) == (None, 8)
+
+
+def test_the_command_saves_for_the_dashboard(dlbench, tmp_path):
+    done = dlbench(
+        "diagnose", f"{SLOW}:padding_waste", "--set", "healthy=false", "--budget", 1, "--json"
+    )
+    document = json.loads(done.stdout)
+    assert (done.returncode, document["findings"][0]["code"]) == (0, "padding-waste")
+    assert "collation" in document["stages"]
+    assert str(SLOW.parent) not in done.stdout
+    build(collect(tmp_path / "results"), tmp_path / "site")
+    assert "padding-waste" in (tmp_path / "site" / "diagnoses.html").read_text()
