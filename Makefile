@@ -7,7 +7,7 @@ PEERS_INSTALLED := .venv/peers-installed
 MACHINE ?= $(shell $(BIN)/python -c \
 	'from bench_lib.timing.environment import *; print(describe_environment().machine)')
 
-.PHONY: bench test test-league league lint history gpu site calibrate
+.PHONY: bench test test-league test-package league lint history gpu site calibrate
 
 bench: $(INSTALLED)
 	$(BIN)/dlbench run --suite quick
@@ -17,6 +17,9 @@ test: lint
 
 test-league: $(PEERS_INSTALLED)
 	$(BIN)/pytest -m league tests/league
+
+test-package: $(INSTALLED)
+	$(BIN)/pytest -m package tests/package
 
 league: $(PEERS_INSTALLED)
 	$(BIN)/dlbench league
