@@ -129,3 +129,9 @@ def test_the_command_tunes_a_third_party_loader(dlbench, tmp_path):
     assert document["ratio"]["low"] > 1
     build(collect(tmp_path / "results"), tmp_path / "site")
     assert "Use num_workers=8" in (tmp_path / "site" / "diagnoses.html").read_text()
+
+
+def test_a_searched_key_needs_no_default():
+    tuning = bench_lib.tune(lambda size: [slow.row(0)[:size]] * 4, {"size": [1, 8]}, budget=1)
+    assert tuning.status == "ok"
+    assert tuning.settings["size"] in (1, 8)

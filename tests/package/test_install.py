@@ -34,7 +34,9 @@ def built_wheel(folder):
     return wheel
 
 
-@pytest.mark.parametrize("source", [built_wheel, lambda _: f"git+{ROOT.as_uri()}"], ids=["wheel", "git"])
+@pytest.mark.parametrize(
+    "source", [built_wheel, lambda _: f"git+{ROOT.as_uri()}"], ids=["wheel", "git"]
+)
 def test_it_runs_and_reports_outside_the_checkout(scripts, source, tmp_path):
     run(scripts / "pip", "uninstall", "--yes", "dlbench", cwd=tmp_path)
     run(scripts / "pip", "install", "-c", ROOT / "constraints.txt", source(tmp_path), cwd=tmp_path)
@@ -42,6 +44,9 @@ def test_it_runs_and_reports_outside_the_checkout(scripts, source, tmp_path):
     printed = run(scripts / "dlbench", "run", *cases, "--budget", 0.3, "--json", cwd=tmp_path)
     measured, *lacking = json.loads(printed)["results"]
     assert measured["status"] == "ok"
-    assert [result["reason"].split()[-1] for result in lacking] == ["'dlbench[fast]'", "'dlbench[images]'"]
+    assert [result["reason"].split()[-1] for result in lacking] == [
+        "'dlbench[fast]'",
+        "'dlbench[images]'",
+    ]
     run(scripts / "dlbench", "report", cwd=tmp_path)
     assert "mock-gpt" in (tmp_path / "site" / "index.html").read_text()

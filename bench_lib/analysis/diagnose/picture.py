@@ -69,7 +69,7 @@ class Picture:
                 "fetch_computing": inside.computing_s,
                 "collation": inside.collating_s,
                 "handover": inside.moving_s if self.workers else None,
-                "other": None if self.workers else inside.looping_s,
+                "other": inside.looping_s or None,
             }
         stages |= {"pinning": batches.pinning_s, "transfer": batches.transfer_s}
         return {name: seconds for name, seconds in stages.items() if seconds is not None}

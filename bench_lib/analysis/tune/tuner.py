@@ -70,7 +70,14 @@ class _Tuner:
         """Settings of the user's that had to be set aside to run here."""
 
     def tuned(self, tuning: Tuning, grid: Sequence[Settings], most_memory: int | None) -> Tuning:
-        given = self._as_given()
+        try:
+            given = self._as_given()
+        except UsageError:
+            if not grid:
+                raise
+            # The function may have no default for a searched key. Its first value then stands in.
+            self._subject = with_changes(self._subject, grid[0])
+            given = self._as_given()
         limit = most_memory or available_memory_bytes()
         field = Field(given, self._rehearser, self._trial_s, limit, self._report)
         if not grid:
@@ -85,6 +92,10 @@ class _Tuner:
         chosen, ratio, before, after = self._confirmed(field, self._sound_winner(field))
         if misfit := field.misfit(chosen):
             self._notes.append(f"No setting fits. As given, {misfit}.")
+        if field.stepping and not field.feeds(after):
+            self._notes.append(
+                "No setting keeps it fed. `dlbench diagnose` shows what holds it up."
+            )
         if self._rehearser.assumed:
             self._notes.append(
                 "The epoch has no length and was not seen to end; it counts as long."
@@ -108,7 +119,7 @@ class _Tuner:
         )
 
     def _as_given(self) -> Setup:
-        """Its first run is a long one, to find the end of an epoch that has no length."""
+        """An epoch with no length is followed for longer, to find its end."""
         subject = self._subject
         try:
             first = self._rehearser.run(subject, self._trial_s)
@@ -143,16 +154,14 @@ class _Tuner:
         twin = faulty.changes | {"persistent_workers": not persistent}
         by_epoch = set(faults) <= _OF_EPOCHS and "persistent_workers" in faulty.changes
         field.reject(faulty, reason)
-        for setup in [
-            s for s in field.setups if s is not field.given and s.workers and faulty.workers
-        ]:
+
+        def alike(setup: Setup) -> bool:
             if by_epoch:
-                alike = setup.stock.get("persistent_workers") == persistent
-            else:
-                alike = faulty.workers != field.given.workers and setup.workers >= min(
-                    faulty.workers, 2
-                )
-            if alike:
+                return bool(setup.workers) and setup.stock.get("persistent_workers") == persistent
+            return faulty.workers > field.given.workers and setup.workers >= min(faulty.workers, 2)
+
+        for setup in field.setups:
+            if setup is not field.given and alike(setup):
                 field.reject(setup, f"it is like one that adds {', '.join(faults)}")
         if by_epoch and not set(faulty.changes) - set(_RECOMMENDED):
             field.enter(twin)
@@ -169,11 +178,11 @@ class _Tuner:
             self._trial_s,
             settled=lambda ratio: ratio.low > 1 + THRESHOLD or ratio.high < 1,
         )
-        cheaper = field.feeds(after) and (
-            field.cost(best) < field.cost(given) or not field.feeds(before)
-        )
-        faster = ratio.low > 1 + THRESHOLD and not field.feeds(before)
-        if faster or (cheaper and (field.feeds(before) or ratio.low > 1)) or field.misfit(given):
+        if field.feeds(before):
+            confirmed = field.feeds(after) and field.cost(best) < field.cost(given)
+        else:
+            confirmed = ratio.low > (1 if field.feeds(after) else 1 + THRESHOLD)
+        if confirmed or field.misfit(given):
             return best, ratio, before, after
         self._notes.append(
             f"{line_to_paste(best.changes, {})} led the search, but fresh trials did not confirm "
