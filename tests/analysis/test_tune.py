@@ -30,10 +30,17 @@ def two_cores_and_no_fault(monkeypatch):
 
 
 def simulated(
-    cpu_s=0.001, wait_s=0.0, start_s=0.01, batches=1000, batch_bytes=1000, step_time=None, **given
+    cpu_s=0.001,
+    wait_s=0.0,
+    start_s=0.01,
+    batches=1000,
+    batch_bytes=1000,
+    step_time=None,
+    luck=(),
+    **given,
 ):
     """Each worker takes `start_s` to start and 100 MB; a hand-over takes 1 ms."""
-    noise = random.Random(0)
+    noise, lucky = random.Random(0), list(luck)
 
     @contextmanager
     def start(case):
@@ -43,6 +50,9 @@ def simulated(
         if workers:
             pace_s = max((cpu_s + wait_s) / workers, (cpu_s + 0.001) / 2, step_s + 0.001)
         pace_s *= noise.uniform(0.99, 1.01)
+        if workers in lucky:
+            lucky.remove(workers)
+            pace_s = step_s
         first_s = cpu_s + wait_s + workers * start_s
         lap = Lap(first_s, 9 * pace_s, 0, 10, 10, pace_s, step_s, False, True)
         restart_s = cpu_s + wait_s if stock["persistent_workers"] else first_s
@@ -81,6 +91,11 @@ def test_a_step_gets_the_fewest_workers_that_feed_it(given):
     tuning = tuned(simulated(wait_s=0.24, step_time=0.05, num_workers=given))
     assert tuning.settings["num_workers"] == 5
     assert tuning.accelerator_utilisation >= 0.95
+
+
+def test_a_setting_that_fed_the_step_by_luck_gives_way():
+    tuning = tuned(simulated(wait_s=0.09, step_time=0.05, luck=[1, 1]))
+    assert (tuning.settings["num_workers"], tuning.warnings) == (2, ())
 
 
 @pytest.mark.parametrize("given", [0, 16])

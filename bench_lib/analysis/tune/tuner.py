@@ -19,7 +19,8 @@ from .search import race, search_grid, search_workers
 
 BUDGET_S = 80.0
 _TRIAL_SHARE = 0.008
-_EXPLORED_BY, _SEARCHED_BY = 0.4, 0.55
+_EXPLORED_BY, _SEARCHED_BY, _SEARCHED_AGAIN_BY = 0.4, 0.55, 0.75
+"""Shares of the budget."""
 _MOST_AUDITS = 4
 _OF_EPOCHS = {"frozen-shuffle", "repeated-randomness"}
 _RECOMMENDED = ("num_workers", "prefetch_factor", "persistent_workers", "pin_memory")
@@ -89,12 +90,19 @@ class _Tuner:
         if field.unsettable and len(field.setups) == 1:
             raise field.unsettable
         race(field, self._by(_SEARCHED_BY))
-        chosen, ratio, before, after = self._confirmed(field, self._sound_winner(field))
+        winner = self._sound_winner(field)
+        chosen, ratio, before, after = self._confirmed(field, winner)
+        if chosen is winner and field.feeds(winner) and not field.feeds(after) and not grid:
+            # It fed the step only by luck. With its fresh runs counted, the search goes on.
+            winner.runs = after.runs
+            search_workers(field, self._by(_SEARCHED_AGAIN_BY))
+            if field.feeds(field.best()) and (winner := self._sound_winner(field)) is not given:
+                chosen, ratio, before, after = self._confirmed(field, winner)
         if misfit := field.misfit(chosen):
             self._notes.append(f"No setting fits. As given, {misfit}.")
         if field.stepping and not field.feeds(after):
             self._notes.append(
-                "No setting keeps it fed. `dlbench diagnose` shows what holds it up."
+                "No setting that was tried keeps it 95% busy; see `dlbench diagnose`."
             )
         if self._rehearser.assumed:
             self._notes.append(
