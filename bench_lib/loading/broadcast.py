@@ -48,6 +48,8 @@ class Constants:
             with torch.inference_mode(False):  # Its tensors do not count writes.
                 rows = self._make()
                 fields = {name: broadcast(row, (size, *row.shape)) for name, row in rows.items()}
+            for field in fields.values():
+                vars(field)["made_once"] = True  # So that MB/s leaves it out.
             self._by_size[size] = fields
         return fields
 

@@ -18,9 +18,7 @@ from .broadcast import Broadcast, broadcast, unexpanded
 from .sources import precollated
 
 _MOST_BYTES_INLINE = 2**19
-"""Up to here the worker's pipe beats shared memory."""
-_BYTES_WORTH_A_SEGMENT = 2**20
-"""A tensor this large gains nothing from being packed, and would pay a copy."""
+"""Up to here the worker's pipe beats shared memory. A larger tensor is worth its own segment."""
 _PIPE_BYTES = 2**20
 _ALIGNMENT = 64
 
@@ -81,7 +79,7 @@ class _Packer(pickle.Pickler):
         if _is_plain(obj):
             if not obj.is_contiguous() and (rows := unexpanded(obj)).shape != obj.shape:
                 return broadcast, (rows, tuple(obj.shape))
-            if 0 < obj.nbytes < _BYTES_WORTH_A_SEGMENT:
+            if 0 < obj.nbytes <= _MOST_BYTES_INLINE:
                 return _as_bytes(obj)
         self._whole.append(obj)
         return precollated, (pickle.PickleBuffer(bytearray()),)  # It holds the tensor's place.
@@ -104,7 +102,7 @@ def _set_aside(parts: list[Any], whole: list[Tensor], buffer: pickle.PickleBuffe
 
 def _stack(tensors: list[Tensor], *, collate_fn_map: Any) -> Any:
     """As torch's, which in a worker allocates shared memory even for a few bytes."""
-    if _is_plain(tensors[0]) and tensors[0].nbytes * len(tensors) < _BYTES_WORTH_A_SEGMENT:
+    if _is_plain(tensors[0]) and tensors[0].nbytes * len(tensors) <= _MOST_BYTES_INLINE:
         return torch.stack(tensors)
     return collate_tensor_fn(tensors, collate_fn_map=collate_fn_map)
 

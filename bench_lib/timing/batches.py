@@ -31,7 +31,7 @@ class Contents:
     def add(self, batch: Any, samples: int) -> None:
         arrays = {path: node for path, node in _walk(batch) if _is_array(node)}
         self.samples += samples
-        self.bytes += sum(map(bytes_of, arrays.values()))
+        self.bytes += _written_bytes(list(arrays.values()))
         path = _token_field(arrays)
         if path is not None:
             self.tokens += math.prod(arrays[path].shape)
@@ -144,7 +144,24 @@ def _name(path: Path) -> str:
     return ".".join(map(str, path)) or "."
 
 
+def _written_bytes(arrays: list[Any]) -> int:
+    """Tensors that are views of the same memory count it once."""
+    tensors = [a for a in arrays if hasattr(a, "data_ptr") and bytes_of(a)]
+    total = sum(bytes_of(array) for array in arrays if not hasattr(array, "data_ptr"))
+    groups: list[list[int]] = []
+    for tensor in sorted(tensors, key=lambda tensor: tensor.data_ptr()):
+        steps = sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
+        start, stop = tensor.data_ptr(), tensor.data_ptr() + (steps + 1) * tensor.itemsize
+        if groups and start < groups[-1][1]:
+            groups[-1][1:] = max(groups[-1][1], stop), groups[-1][2] + bytes_of(tensor)
+        else:
+            groups.append([start, stop, bytes_of(tensor)])
+    return total + sum(min(stop - start, size) for start, stop, size in groups)
+
+
 def bytes_of(array: Any) -> int:
+    if getattr(array, "made_once", False):
+        return 0
     if isinstance(array, list | tuple):
         return sum(len(item) if isinstance(item, str | bytes) else 8 for item in array)
     strides = getattr(array, "strides", None)

@@ -37,7 +37,7 @@ def boxed(sizes):
     return Box(of_every_kind(sizes[0])), "text", torch.eye(2).to_sparse()
 
 
-@pytest.mark.parametrize("size", [2, 2000, 20_000], ids=["inline", "packed", "large"])
+@pytest.mark.parametrize("size", [2, 1500, 20_000], ids=["inline", "packed", "large"])
 def test_any_batch_arrives_as_it_was_made(size):
     [(box, text, sparse)] = DataLoader([size], num_workers=1, collate_fn=CompactCollate(boxed))
     torch.testing.assert_close(box.inside, of_every_kind(size), rtol=0, atol=0)

@@ -7,6 +7,7 @@ import torch
 from transformers import BatchEncoding
 
 from bench_lib.errors import UsageError
+from bench_lib.loading import MockGPTBatches
 from bench_lib.timing.batches import Contents, sample_counter
 
 X, Y = torch.zeros(5, 3), torch.zeros(5)
@@ -65,3 +66,12 @@ def test_contents_tell_padding_from_tokens_and_leave_out_broadcast_bytes():
     }
     contents.add(batch, 2)
     assert contents == Contents(samples=2, bytes=48 + 6 + 6, tokens=6, unpadded_tokens=4)
+
+
+@pytest.mark.parametrize(("materialise", "written"), [(False, 2 * 9 * 8), (True, 2 * 8 * (28 + 8))])
+def test_only_bytes_that_were_written_count(materialise, written):
+    batch = MockGPTBatches(2, 8, mask=True, materialise=materialise, compiled=True).__getitems__(
+        [0, 1]
+    )
+    (contents := Contents()).add(batch, 2)
+    assert contents.bytes == written
