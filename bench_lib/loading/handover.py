@@ -36,9 +36,12 @@ class CompactCollate:
         if get_worker_info() is None:
             return self.collate_fn(samples)
         _widen_pipe(os.getpid())
-        if self.collate_fn is not default_collate:
-            return _Parcel(self.collate_fn(samples))
-        return _Parcel(collate(samples, collate_fn_map=default_collate_fn_map | {Tensor: _stack}))
+        if self.collate_fn is default_collate:
+            batch = collate(samples, collate_fn_map=default_collate_fn_map | {Tensor: _stack})
+        else:
+            batch = self.collate_fn(samples)
+        parcel = _Parcel(batch)
+        return parcel if parcel.packs_anything else batch
 
 
 class _Parcel:
@@ -48,7 +51,7 @@ class _Parcel:
         packer = _Packer(skeleton := io.BytesIO())
         packer.dump(batch)
         raw = {i: part for i, part in enumerate(packer.parts) if isinstance(part, memoryview)}
-        segment, parts = None, packer.parts
+        segment, parts, self.packs_anything = None, packer.parts, bool(raw)
         if sum(map(len, raw.values())) <= _MOST_BYTES_INLINE:
             parts = [bytes(part) if i in raw else part for i, part in enumerate(parts)]
         else:

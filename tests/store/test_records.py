@@ -25,7 +25,7 @@ def assert_holds(found, stored):
         assert found == stored
 
 
-@pytest.mark.parametrize("command", ["run", "gate", "audit"])
+@pytest.mark.parametrize("command", ["run", "gate", "audit", "league", "diagnose", "tune"])
 @pytest.mark.parametrize("schema", range(1, SCHEMA + 1))
 def test_a_file_of_every_released_schema_opens_whole(schema, command):
     path = RELEASED / f"schema-{schema}-{command}.json"
