@@ -38,6 +38,27 @@ def tokenizer_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def small(tmp_path_factory, tokenizer_folder):
+    """Settings that give a case 7 samples in batches of 3; the streams have 20 and 9."""
+    import numpy as np
+    from PIL import Image
+
+    folder = tmp_path_factory.mktemp("files")
+    np.arange(1000, 1015, dtype=np.uint16).tofile(folder / "a.bin")
+    (folder / "a.txt").write_text("w2 w3\n" * 7)
+    for index in range(7):
+        Image.new("L", (9, 9), index).save(folder / f"{index}.png")
+    special = {
+        "iterable": {"tasks": 500},
+        "iterable-tiny": {},
+        "token-file": {"path": str(folder / "a.bin"), "seq_len": 2},
+        "text-file": {"path": str(folder / "a.txt"), "tokenizer": str(tokenizer_folder)},
+        "images": {"path": str(folder)},
+    }
+    return lambda target: {"batch_size": 3} | special.get(target.split("/")[0], {"samples": 7})
+
+
+@pytest.fixture(scope="session")
 def launcher():
     with Launcher() as shared:
         yield shared

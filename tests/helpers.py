@@ -8,6 +8,12 @@ import sys
 import time
 from pathlib import Path
 
+from bench_lib.catalogue import targets
+
+OWN_TARGETS = [
+    t for t in targets() if t.endswith(("/torch", "/accelerate", "/batched", "/compiled"))
+]
+"""The other libraries are tested in league/."""
 LOADERS = Path(__file__).with_name("loaders.py")
 
 

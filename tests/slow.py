@@ -204,7 +204,7 @@ def foreign(num_workers=0):
 
 
 def unsharded_waits():
-    return DataLoader(Stream(lambda: (time.sleep(0.003) or row(index) for index in range(40))), 2)
+    return DataLoader(Stream(lambda: (time.sleep(0.01) or row(index) for index in range(60))), 2)
 
 
 def dies_of_its_queue():

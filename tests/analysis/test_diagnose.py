@@ -9,6 +9,7 @@ import pytest
 from torch.utils.data import DataLoader
 
 import bench_lib
+from bench_lib.analysis import safety
 from bench_lib.analysis.diagnose import doctor, remedies
 from bench_lib.analysis.diagnose.picture import Picture
 from bench_lib.analysis.diagnose.processes import shared_memory_risk
@@ -27,6 +28,7 @@ BY_THE_MACHINE = {"worker-overhead", "fetch-computes"}
 @pytest.fixture
 def subject(launcher, monkeypatch):
     monkeypatch.setattr(remedies, "_TRIAL_S", 0.1)
+    monkeypatch.setattr(safety, "_AUDIT_BUDGET_S", 1)
 
     def make(function, budget=6, step_time=None, **settings):
         options = Options(budget, step_time=step_time)
@@ -41,7 +43,9 @@ def codes(diagnosis):
 
 
 @pytest.mark.parametrize(("function", "code"), slow.FAULTS.items())
-def test_each_fault_is_found_and_not_in_its_twin(subject, function, code):
+def test_each_fault_is_found_and_not_in_its_twin(subject, monkeypatch, function, code):
+    if code in ("memory-growth", "stragglers"):  # These take many batches to show.
+        monkeypatch.setattr(doctor, "_EXAMINING_SHARE", 0.4)
     assert code in codes(doctor.diagnose_subject(subject(function, healthy=False)))
     twin = codes(doctor.diagnose_subject(subject(function, budget=3, healthy=True)))
     assert set(twin) <= BY_THE_MACHINE - {code}

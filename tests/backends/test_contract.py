@@ -7,33 +7,13 @@ from importlib import import_module
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 from torch.utils.data import DataLoader
 
 from bench_lib.backends import prepare, support
-from bench_lib.catalogue import WORKLOADS, all_settings, built_in_case, targets
+from bench_lib.catalogue import WORKLOADS, all_settings, built_in_case
 from bench_lib.errors import UnsupportedError, UsageError
 from bench_lib.loading.nesting import tensors_in
-
-OWN = [t for t in targets() if t.split("/")[1] in ("torch", "accelerate", "batched", "compiled")]
-
-
-@pytest.fixture(scope="module")
-def small(tmp_path_factory, tokenizer_folder):
-    """Settings that give a case 7 samples in batches of 3; the streams have 20 and 9."""
-    folder = tmp_path_factory.mktemp("files")
-    np.arange(1000, 1015, dtype=np.uint16).tofile(folder / "a.bin")
-    (folder / "a.txt").write_text("w2 w3\n" * 7)
-    for index in range(7):
-        Image.new("L", (9, 9), index).save(folder / f"{index}.png")
-    special = {
-        "iterable": {"tasks": 500},
-        "iterable-tiny": {},
-        "token-file": {"path": str(folder / "a.bin"), "seq_len": 2},
-        "text-file": {"path": str(folder / "a.txt"), "tokenizer": str(tokenizer_folder)},
-        "images": {"path": str(folder)},
-    }
-    return lambda target: {"batch_size": 3} | special.get(target.split("/")[0], {"samples": 7})
+from tests.helpers import OWN_TARGETS
 
 
 def global_random_state():
@@ -44,7 +24,7 @@ def innermost(loader):
     return innermost(loader.loader) if hasattr(loader, "loader") else loader
 
 
-@pytest.mark.parametrize("target", [t for t in OWN if t != "iterable/batched"])
+@pytest.mark.parametrize("target", [t for t in OWN_TARGETS if t != "iterable/batched"])
 def test_epochs_are_whole_and_leave_the_global_generators_alone(small, target):
     before = global_random_state()
     loader = prepare(target, small(target))()

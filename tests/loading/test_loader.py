@@ -7,6 +7,8 @@ from accelerate.data_loader import prepare_data_loader
 from torch.utils.data import DataLoader
 
 import bench_lib
+from bench_lib.backends import prepare
+from bench_lib.backends.accelerate_backend import _PrivateState
 from bench_lib.loading import ArrayBatches, BatchLoader, BatchOrder, precollated
 
 SOURCE = ArrayBatches({"id": np.arange(50)})
@@ -61,6 +63,13 @@ def test_a_transform_sees_every_batch(workers):
     assert [batch[1].item() for batch in batches] == [-1, -26]
 
 
+@pytest.fixture
+def own_accelerate_state():
+    with _PrivateState():
+        yield
+
+
+@pytest.mark.usefixtures("own_accelerate_state")
 def test_accelerate_shards_a_stock_loader_of_the_parts():
     def rank(index):
         stock = DataLoader(
@@ -84,12 +93,13 @@ def test_accelerate_shards_a_stock_loader_of_the_parts():
         ("iterable/batched", {"batch_size": 512}),
         ("collate-causal/batched", {"samples": 200, "batch_size": 8, "bucket": True}),
         ("collate-pairs/batched", {"samples": 200, "batch_size": 8, "padding": "longest"}),
-        ("token-file/batched", {"seq_len": 100_000}),
+        ("token-file/batched", {"seq_len": 8}),
     ],
 )
-def test_it_passes_the_audit_with_the_stock_loaders_digest(target, settings):
-    from bench_lib.backends import prepare
-
+def test_it_passes_the_audit_with_the_stock_loaders_digest(tmp_path, target, settings):
+    if target.startswith("token-file"):
+        np.arange(1000, 3000, dtype=np.uint16).tofile(tmp_path / "a.bin")
+        settings = settings | {"path": str(tmp_path / "a.bin")}
     same = {key: value for key, value in settings.items() if key != "bucket"}
     stock = bench_lib.audit(prepare(f"{target.split('/')[0]}/torch", same))
     audit = bench_lib.audit(prepare(target, settings | {"num_workers": 2}))

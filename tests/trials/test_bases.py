@@ -65,10 +65,13 @@ def test_each_side_imports_its_own_code_however_it_is_installed(tmp_path, layout
 
 def test_a_built_in_case_comes_from_each_side_and_the_timing_from_neither(tmp_path, launcher):
     shutil.copytree(PACKAGE, tmp_path / "bench_lib", ignore=shutil.ignore_patterns("__pycache__"))
-    catalogue = (PACKAGE / "catalogue.py").read_text()
-    smaller = catalogue.replace('_count(4096, "points', '_count(48, "points')
-    commit(tmp_path, {"bench_lib/catalogue.py": smaller, "bench_lib/timing/__init__.py": "1 / 0"})
-    write_files(tmp_path, {"bench_lib/catalogue.py": catalogue})
+    settings = (PACKAGE / "workload_settings.py").read_text()
+    smaller = settings.replace('_count(4096, "points', '_count(48, "points')
+    commit(
+        tmp_path,
+        {"bench_lib/workload_settings.py": smaller, "bench_lib/timing/__init__.py": "1 / 0"},
+    )
+    write_files(tmp_path, {"bench_lib/workload_settings.py": settings})
     samples = []
     with revision_base(tmp_path, "HEAD") as base:
         for side in (base.side, base.head_side):

@@ -7,13 +7,13 @@ from bench_lib.analysis.audit.vetting import vet
 from bench_lib.analysis.compare import compare_subjects
 from bench_lib.analysis.run import measure_subject
 from bench_lib.backends import torch_backend
-from bench_lib.catalogue import declared_settings, targets
 from bench_lib.model import Case
 from bench_lib.selection import select_cases
 from bench_lib.trials.options import Options
 from bench_lib.trials.subjects import in_fresh_processes, in_this_process
 from bench_lib.workloads import iterable
 from tests import faulty
+from tests.helpers import OWN_TARGETS
 
 BRIEF = Options(0.1)
 SHUFFLED = iterable._shuffled
@@ -24,10 +24,10 @@ def losing_a_row(*arguments):
     return islice(SHUFFLED(*arguments), 1, None)
 
 
-@pytest.mark.parametrize("target", targets())
-def test_every_workload_passes_under_every_back_end(target):
-    small = {"samples": 7} if "samples" in declared_settings(target) else {}
-    assert vet(in_this_process(Case(target, small), BRIEF))
+@pytest.mark.parametrize("target", OWN_TARGETS)
+def test_every_workload_passes_under_every_back_end(small, target):
+    settings = {} if target.startswith("iterable") else small(target)
+    assert vet(in_this_process(Case(target, settings), BRIEF))
 
 
 @pytest.mark.parametrize(

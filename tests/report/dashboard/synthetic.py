@@ -5,6 +5,7 @@ import math
 import random
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from bench_lib import catalogue
 from bench_lib.model import (
@@ -146,6 +147,9 @@ def showcase(folder):
     cases.append(replace(result("mock-gpt/torch", 13_000, ranks=2), **ranks))
     save(folder, 40, cases)
     save_audits(folder)
+    for command in ("league", "diagnose", "tune"):
+        stored = records.read(Path(__file__).parents[2] / f"store/released/schema-1-{command}.json")
+        records.write(records.new_path(folder, stored), stored)
     save_pytest(folder, 40, [result("mock-gpt/torch", 8_800)])
     noise = random.Random(0)
     for index in range(40):
