@@ -76,8 +76,10 @@ def test_a_loader_that_fails_still_has_its_queue_looked_at(subject):
     assert (found.status, [cause.code for cause in found.findings]) == ("failed", ["shm-risk"])
 
 
-def test_a_remedy_is_tried_and_measured(subject):
-    [cause] = doctor.diagnose_subject(subject("fetch_waits", budget=16, healthy=False)).findings
+def test_a_remedy_is_tried_and_measured(subject, monkeypatch):
+    monkeypatch.setattr(doctor, "_EXAMINING_SHARE", 0.005)
+    monkeypatch.setattr(remedies, "_CONFIRMING_S", 4)
+    [cause] = doctor.diagnose_subject(subject("fetch_waits", budget=100, healthy=False)).findings
     assert cause.remedy.settings["num_workers"] > 2
     assert cause.remedy.line.startswith("DataLoader(..., num_workers=")
     assert cause.remedy.ratio.low > 1
