@@ -117,9 +117,9 @@ def _is_plain(tensor: Tensor) -> bool:
 
 
 def _as_bytes(tensor: Tensor) -> Any:
-    order = (
-        None if tensor.is_contiguous() else tensor.dim_order()
-    )  # Keeps layouts such as channels_last.
+    # This keeps layouts such as channels_last. dim_order would import sympy in every worker.
+    by_stride = sorted(range(tensor.ndim), key=lambda axis: -tensor.stride(axis))
+    order = None if tensor.is_contiguous() else tuple(by_stride)
     laid_out = (tensor.permute(order) if order else tensor).resolve_conj().resolve_neg()
     flat = laid_out.contiguous().as_strided([tensor.numel()], [1]).view(torch.uint8)
     return _tensor, (

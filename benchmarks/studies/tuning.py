@@ -58,10 +58,10 @@ def study(make: Callable[[], Any]) -> str:
     assert tuning.ratio, tuning.reason
     points = grid(stock="prefetch_factor" in tuning.settings)
     chosen = {key: value for key, value in tuning.settings.items() if key in points[-1]}
-    fastest_s, times = run_seconds(make, chosen), []
+    times: list[float] = []
+    points.reverse()  # Many workers first: without any, a loader that waits takes far longer.
     for point in points:
-        times.append(run_seconds(make, point, _HOPELESS * fastest_s))
-        fastest_s = min(fastest_s, times[-1])
+        times.append(run_seconds(make, point, _HOPELESS * min(times, default=float("inf"))))
     ranked = sorted(range(len(points)), key=times.__getitem__)[:LEADERS]
     leaders = {place: [times[place]] for place in ranked if times[place] < float("inf")}
     for place in list(leaders) * LEADER_RUNS:

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from collections import namedtuple
 from dataclasses import dataclass
 
@@ -65,3 +67,11 @@ def test_a_small_batch_takes_no_shared_memory():
     [plain], [compact] = stock, configure(stock, {"handover": "compact", "dtype": "bf16"})
     assert plain.is_shared()
     assert (compact.is_shared(), compact.dtype) == (False, torch.bfloat16)
+
+
+def test_packing_imports_nothing_slow():
+    code = (
+        "import sys, torch; from bench_lib.loading.handover import _Parcel; "
+        "old = set(sys.modules); _Parcel(torch.ones(3, 3)[:, 1:]); print(set(sys.modules) - old)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
