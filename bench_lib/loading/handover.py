@@ -118,7 +118,7 @@ def _is_plain(tensor: Tensor) -> bool:
 
 def _as_bytes(tensor: Tensor) -> Any:
     # This keeps layouts such as channels_last. dim_order would import sympy in every worker.
-    by_stride = sorted(range(tensor.ndim), key=lambda axis: -tensor.stride(axis))
+    by_stride = sorted(range(tensor.ndim), key=tensor.stride().__getitem__, reverse=True)
     order = None if tensor.is_contiguous() else tuple(by_stride)
     laid_out = (tensor.permute(order) if order else tensor).resolve_conj().resolve_neg()
     flat = laid_out.contiguous().as_strided([tensor.numel()], [1]).view(torch.uint8)
