@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import tempfile
+from contextlib import suppress
 from dataclasses import asdict
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -45,6 +46,10 @@ def main(connection: "Connection[Any, Any]", spec: dict[str, Any]) -> None:
             reading = servant.obey(order["name"], order["arguments"])
             wire.send(connection, reply=asdict(reading))
     except BaseException as raised:
+        # torch raises from this signal when a worker dies, which would cut the report short.
+        while signal.getsignal(signal.SIGCHLD) != signal.SIG_DFL:
+            with suppress(RuntimeError):
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         error = classify(raised)
         detail = getattr(error, "detail", "")
         wire.send(connection, error=type(error).__name__, reason=str(error), detail=detail)
