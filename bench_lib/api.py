@@ -158,9 +158,8 @@ def diagnose(
     """
     options = Options(budget, FEWEST_TRIALS, timeout, step_time, sample_field, samples_per_batch)
     with Launcher() as launcher:
-        return Diagnosis(
-            **vars(diagnose_subject(_only_subject(target, settings, options, launcher)))
-        )
+        subject = _only_subject(target, settings, options, launcher)
+        return Diagnosis(**vars(diagnose_subject(subject)))
 
 
 def tune(

@@ -25,6 +25,14 @@ def git(folder: Path, *arguments: str, **environment: str) -> str:
     return os.fsdecode(done.stdout).removesuffix("\n")
 
 
+def commits(folder: Path, *revisions: str) -> list[str]:
+    """Newest first; none outside a repository."""
+    try:
+        return git(folder, "rev-list", "--topo-order", *revisions, "--").split()
+    except GitError:
+        return []
+
+
 def current_commit(folder: Path, results: Path | None = None) -> Commit | None:
     """None outside a repository. Saved results do not make a tree dirty."""
     try:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from .settings import Settings, format_value
+from .settings import Settings, format_settings
 
 SCHEMA = 1
 METHOD_REVISION = 1
@@ -50,7 +50,7 @@ class Case:
     @property
     def label(self) -> str:
         """Such as `mock-gpt/torch[num_workers=2]`. It names a series, and is a valid target."""
-        pairs = ",".join(f"{key}={format_value(v)}" for key, v in sorted(self.settings.items()))
+        pairs = format_settings(self.settings, ",")
         return f"{self.target}[{pairs}]" if pairs else self.target
 
 
@@ -106,8 +106,8 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Result:
-    """One case, measured. Every figure is None unless `status` is `ok`."""
+class Entry:
+    """What a command found out about one case."""
 
     case: str
     label: str
@@ -117,9 +117,15 @@ class Result:
     reason: str | None = None
     detail: str | None = None
     """The loader's traceback or stacks, when it failed."""
+    in_process: bool = False
+
+
+@dataclass(frozen=True)
+class Result(Entry):
+    """One case, measured. Every figure is None unless `status` is `ok`."""
+
     revision: str | None = None
     """`WORKLOAD.METHOD` revisions. Figures of unlike revisions are not comparable."""
-    in_process: bool = False
     audited: bool = False
     """What it delivers was checked before it was timed."""
     workers: int | None = None
@@ -174,19 +180,13 @@ class Check:
     note: str | None = None
 
 
-@dataclass(frozen=True)
-class Comparison:
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Entry):
     """One case against a baseline. `ratio` and `verdict` are None unless `status` is `ok`."""
 
-    case: str
-    label: str
-    settings: Settings
     baseline: str
     """The baseline's label; in a gate, the revision or interpreter."""
-    status: Status
     threshold: float
-    reason: str | None = None
-    detail: str | None = None
     ratio: Estimate | None = None
     """Its throughput over the baseline's."""
     verdict: Verdict | None = None
@@ -194,7 +194,6 @@ class Comparison:
     """The smallest change in throughput that this much data would usually have shown."""
     samples_per_s: float | None = None
     baseline_samples_per_s: float | None = None
-    in_process: bool = False
     audited: bool = False
     """What both sides deliver was checked before they were timed."""
     whole_epochs: bool = False
@@ -260,16 +259,9 @@ class RankShare:
 
 
 @dataclass(frozen=True)
-class Audit:
+class Audit(Entry):
     """What one case delivers. `status` is `invalid` if a finding is an error."""
 
-    case: str
-    label: str
-    settings: Settings
-    status: Status
-    reason: str | None = None
-    detail: str | None = None
-    in_process: bool = False
     samples: int | None = None
     """In the first epoch, over all ranks."""
     digest: str | None = None
@@ -302,14 +294,7 @@ class Cause(Finding):
 
 
 @dataclass(frozen=True)
-class Diagnosis:
-    case: str
-    label: str
-    settings: Settings
-    status: Status
-    reason: str | None = None
-    detail: str | None = None
-    in_process: bool = False
+class Diagnosis(Entry):
     step_time_s: float | None = None
     accelerator_utilisation: float | None = None
     samples_per_s: float | None = None
@@ -335,17 +320,9 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Tuning:
-    """Rates are over a run of `epochs` whole epochs, with its start-up."""
+class Tuning(Entry):
+    """`settings` are the recommended ones. Rates are over `epochs` whole epochs, with start-up."""
 
-    case: str
-    label: str
-    settings: Settings
-    """The recommended ones."""
-    status: Status
-    reason: str | None = None
-    detail: str | None = None
-    in_process: bool = False
     step_time_s: float | None = None
     epochs: int = 1
     changed: bool = False
@@ -360,9 +337,6 @@ class Tuning:
     """With a full queue."""
     tried: tuple[Attempt, ...] = ()
     warnings: tuple[str, ...] = ()
-
-
-Entry: TypeAlias = Result | Comparison | Audit | Diagnosis | Tuning
 
 
 @dataclass(frozen=True)

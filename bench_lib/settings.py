@@ -73,6 +73,10 @@ def format_value(value: Value) -> str:
     return escaped if value and parse_value(escaped) == value else f'"{value}"'
 
 
+def format_settings(settings: Settings, separator: str = ", ") -> str:
+    return separator.join(f"{key}={format_value(settings[key])}" for key in sorted(settings))
+
+
 def split_commas(text: str) -> list[str]:
     """Split at the commas that are neither quoted nor escaped."""
     items = _ITEM.findall(text)

@@ -214,4 +214,4 @@ def dies_of_its_queue():
         return [row(index)] * 4
 
     resource.setrlimit(resource.RLIMIT_NOFILE, (256, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
-    return with_workers(Rows(640, sample), prefetch_factor=40)
+    return with_workers(Rows(6400, sample), prefetch_factor=40)

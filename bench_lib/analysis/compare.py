@@ -5,16 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from .. import catalogue
-from ..errors import InvalidError, UnsupportedError
-from ..model import Comparison, Status
+from ..model import Comparison
 from ..timing.readings import Opening
 from ..trials.handle import Subject
 from ..trials.options import THRESHOLD, check_comparison
 from . import conditions, intervals
 from .audit.vetting import vet
+from .entries import begun, ended_by
 from .process_set import CannotInterleaveError, Contender, run_interleaved, run_one_by_one
 
-_STATUSES: dict[type, Status] = {UnsupportedError: "unsupported", InvalidError: "invalid"}
 _ONE_BY_ONE = (
     "The sides ran one after the other, not interleaved, because {}. "
     "Noise cancels less well; a larger --budget makes up for it."
@@ -103,23 +102,13 @@ def _plan_for(openings: list[Opening]) -> Plan:
 def _judge(
     side: Contender, baseline: Contender, threshold: float, alpha: float, warnings: list[str]
 ) -> Comparison:
-    case = side.subject.case
-    comparison = Comparison(
-        case=case.target,
-        label=case.label,
-        settings=catalogue.all_settings(case),
-        baseline=baseline.subject.case.label,
-        status="ok",
-        threshold=threshold,
-        in_process=side.subject.in_process,
-    )
-    if error := side.error or baseline.error:
-        return replace(
-            comparison,
-            status=_STATUSES.get(type(error), "failed"),
-            reason=str(error) if side.error else f"the baseline: {error}",
-            detail=getattr(error, "detail", None) or None,
-        )
+    against = baseline.subject.case.label
+    comparison = begun(Comparison, side.subject, baseline=against, threshold=threshold)
+    if side.error:
+        return ended_by(side.error, comparison)
+    if baseline.error:
+        reason = f"the baseline: {baseline.error}"
+        return replace(ended_by(baseline.error, comparison), reason=reason)
     ratio = intervals.ratio_estimate(side.work, baseline.work, alpha)
     notes = dict.fromkeys(n for c in (baseline, side) if c.opening for n in c.opening.notes)
     turn_s = max(c.total.seconds / c.turns for c in (side, baseline))

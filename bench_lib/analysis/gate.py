@@ -13,6 +13,7 @@ from ..trials.options import Options
 from ..trials.subjects import in_fresh_processes
 from .checks import run_checks
 from .compare import compare_subjects
+from .entries import ended_by
 from .intervals import ALPHA
 
 _THROUGHPUT_SHARE = 0.6
@@ -60,14 +61,8 @@ def gate_case(
     try:
         return replace(comparison, checks=run_checks(pair.base, pair.head, alpha))
     except LoaderError as error:
-        return replace(
-            comparison,
-            status="failed",
-            reason=f"while walking a whole epoch: {error}",
-            detail=error.detail or None,
-            ratio=None,
-            verdict=None,
-        )
+        reason = f"while walking a whole epoch: {error}"
+        return replace(ended_by(error, comparison), reason=reason, ratio=None, verdict=None)
 
 
 def _try_to_prepare(subject: Subject) -> None:

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Literal
 
 from .. import catalogue
-from ..errors import InvalidError, LoaderError, UnsupportedError, UsageError, unknown_name
+from ..errors import UsageError, unknown_name
 from ..model import Case, Standing
 from ..settings import Settings
 from ..timing.ceiling import copy_bytes_per_s
@@ -16,6 +16,7 @@ from ..timing.environment import usable_cores
 from ..trials.handle import Subject
 from .audit.vetting import vet
 from .compare import Plan, compare_subjects
+from .entries import SETBACKS
 from .intervals import pooled_rate
 from .trial_run import TrialRun, run_trial
 
@@ -113,7 +114,7 @@ class League:
         """Empty if it cannot run. If no setting can, the comparison will give the reason."""
         subject = self._subject_of(case)
         seconds = _SEARCH_SHARE * (subject.options.budget or _COMPARISON.seconds)
-        with suppress(UnsupportedError, LoaderError, InvalidError):
+        with suppress(*SETBACKS):
             return [run_trial(subject, seconds, 0, earlier)]
         return []
 

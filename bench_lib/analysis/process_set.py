@@ -4,16 +4,17 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from ..errors import InvalidError, LoaderError, UnsupportedError
 from ..timing.environment import available_memory_bytes
 from ..timing.readings import Opening, Slice
 from ..trials.handle import Subject, TrialHandle
+from .entries import SETBACKS
 from .intervals import Work
 from .turns import LONGEST_SLICE_S, on_one_core, rest, turn_seconds, work_of
 
 _FEWEST_ROUNDS = 2
+_FEWEST_TURNS_AHEAD, _SHARE_AHEAD = 6, 2 / 3
 _MEMORY_MARGIN = 1.5
 _LONGEST_FORCED_EPOCH_S = 2.0
 
@@ -29,15 +30,15 @@ class Contender:
     turns: int = 0
     opening: Opening | None = None
     audited: bool = False
-    error: LoaderError | InvalidError | UnsupportedError | None = None
+    error: Exception | None = None
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
         """A side that fails drops out, and the others go on."""
         try:
             yield
-        except (LoaderError, InvalidError, UnsupportedError) as error:
-            self.error = error
+        except SETBACKS as setback:
+            self.error = setback
 
 
 class CannotInterleaveError(Exception):
@@ -49,6 +50,7 @@ Span = Callable[[list[Opening]], float]
 
 
 def run_interleaved(contenders: list[Contender], span: Span, order: random.Random) -> None:
+    _note_full_queues(contenders)
     with ExitStack() as stack:
         live: dict[Contender, tuple[TrialHandle, Opening]] = {}
         for contender in order.sample(contenders, len(contenders)):
@@ -95,6 +97,21 @@ def run_one_by_one(contenders: list[Contender], span: Span, order: random.Random
     if contenders[0] in timed:
         for contender, total in timed.items():
             _book(contender, total, turns=1)
+
+
+def _note_full_queues(contenders: list[Contender]) -> None:
+    """Queues that stay full need no emptying, which allows far shorter turns.
+
+    It is for all sides or none: a short turn runs colder, and that cancels only if they share it.
+    """
+    all_full = all(
+        side.total.ended_ahead >= max(_FEWEST_TURNS_AHEAD, _SHARE_AHEAD * side.turns)
+        for side in contenders
+    )
+    for side in contenders:
+        if side.opening:
+            pipeline = replace(side.opening.pipeline, stays_full=all_full)
+            side.opening = replace(side.opening, pipeline=pipeline)
 
 
 def _open(contender: Contender, stack: ExitStack) -> tuple[TrialHandle, Opening]:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from statistics import fmean, median
 
 from .. import catalogue
-from ..errors import InvalidError, LoaderError, UnsupportedError
 from ..model import Case, Estimate, Result
 from ..timing.readings import Slice
 from ..timing.waits import summarise_waits
@@ -13,6 +12,7 @@ from ..trials.handle import Subject
 from ..trials.options import TARGET_BUDGET_S
 from . import conditions
 from .audit.vetting import vet
+from .entries import SETBACKS, begun, ended_by
 from .intervals import mean_estimate, scaled
 from .trial_run import TrialRun, run_trial
 
@@ -25,14 +25,8 @@ def measure_subject(
 ) -> Result:
     """Whatever the loader does, this returns a result. Only wrong usage raises."""
     case, options = subject.case, subject.options
-    result = Result(
-        case=case.target,
-        label=case.label,
-        settings=catalogue.all_settings(case),
-        status="ok",
-        revision=catalogue.revision(case),
-        in_process=subject.in_process,
-        step_time_s=options.step_time,
+    result = begun(
+        Result, subject, revision=catalogue.revision(case), step_time_s=options.step_time
     )
     seconds = (options.budget or TARGET_BUDGET_S) / options.trials
     runs: list[TrialRun] = []
@@ -41,12 +35,8 @@ def measure_subject(
         for _ in range(options.trials):
             runs.append(run_trial(subject, seconds, _WALK_SHARE * seconds, runs))
             progress(len(runs) / options.trials)
-    except UnsupportedError as error:
-        return replace(result, status="unsupported", reason=str(error))
-    except InvalidError as error:
-        return replace(result, status="invalid", reason=str(error))
-    except LoaderError as error:
-        return replace(result, status="failed", reason=str(error), detail=error.detail or None)
+    except SETBACKS as setback:
+        return ended_by(setback, result)
     return _with_conditions(_with_costs(_with_rates(result, runs, case.built_in), runs), runs)
 
 

@@ -1,14 +1,15 @@
 """Whether a change of settings makes a loader deliver the wrong data, or run out of room."""
 
-from dataclasses import replace
 from functools import cached_property
 
 from ..model import Audit
+from ..settings import Settings
 from ..trials.handle import Subject
 from .audit.auditor import audit_subject
 
 SAFE_SHARE = 0.5
 """Of the free shared memory and of the descriptors: a queue that may take more is a risk."""
+DEFAULT_PREFETCH = 2
 _AUDIT_BUDGET_S = 3.0
 
 
@@ -31,12 +32,15 @@ class Guard:
         return _faults(_bounded_audit(self._given))
 
 
-def queued_batches(workers: int, prefetch_factor: object) -> int:
-    return workers * (prefetch_factor if isinstance(prefetch_factor, int) else 2)
+def queued_batches(settings: Settings, epoch_batches: int | None) -> int:
+    """How many a DataLoader with these settings holds when its queue is full."""
+    workers, each = settings.get("num_workers"), settings.get("prefetch_factor")
+    queued = int(workers or 0) * int(each or DEFAULT_PREFETCH)
+    return min(queued, epoch_batches or queued)
 
 
 def _bounded_audit(subject: Subject) -> Audit:
-    return audit_subject(replace(subject, options=replace(subject.options, budget=_AUDIT_BUDGET_S)))
+    return audit_subject(subject.with_options(budget=_AUDIT_BUDGET_S))
 
 
 def _faults(audit: Audit) -> list[str]:

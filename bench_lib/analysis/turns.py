@@ -46,7 +46,7 @@ def on_one_core(wanted: bool) -> Iterator[int | None]:
 
 def rest(trial: TrialHandle, opening: Opening) -> bool:
     """Wait while the loader fills its queue and falls quiet. False if it does not."""
-    refill_s = 0 if opening.whole_epochs else opening.pipeline.depth * opening.pace_s
+    refill_s = 0 if opening.whole_epochs else opening.pipeline.refill * opening.pace_s
     if refill_s:
         time.sleep(refill_s)  # Workers that wait on I/O look quiet before they are.
     return trial.tree.wait_until_quiet(_QUIET_LIMIT_S + 3 * refill_s)

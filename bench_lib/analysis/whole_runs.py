@@ -5,9 +5,10 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
+from typing import TypeVar
 
 from ..catalogue import WORKER_KEYS
-from ..errors import LoaderError, UnsupportedError
+from ..errors import CannotPinError, LoaderError
 from ..model import Case, Estimate
 from ..settings import Settings
 from ..timing.rehearsal import Lap, Rehearsal
@@ -15,9 +16,12 @@ from ..trials.handle import Subject
 from ..trials.options import EPOCHS
 from .intervals import ALPHA, Work, alpha_by_look, pooled_rate, ratio_estimate
 
+FED = 0.95
+"""The share of the time that a well-fed accelerator is busy."""
 _UNSEEN_EPOCH_S = 600.0
 """Stands for an epoch with no length, whose end was not reached."""
 _FEWEST_PAIRS, _MOST_PAIRS = 3, 16
+_Found = TypeVar("_Found")
 
 
 @dataclass(frozen=True)
@@ -66,8 +70,15 @@ def with_changes(subject: Subject, changes: Settings) -> Subject:
     return replace(subject, case=Case(subject.case.target, settings))
 
 
-def lacks_pinning(error: UnsupportedError) -> bool:
-    return str(error).startswith("pin_memory needs")
+def unpinned_if_need_be(
+    subject: Subject, attempt: Callable[[Subject], _Found]
+) -> tuple[Subject, _Found]:
+    """The subject that could run here, and what `attempt` found on it."""
+    try:
+        return subject, attempt(subject)
+    except CannotPinError:
+        unpinned = with_changes(subject, {"pin_memory": False})
+        return unpinned, attempt(unpinned)
 
 
 def epoch_seconds(lap: Lap, epoch_samples: float) -> float:
@@ -98,12 +109,7 @@ class Rehearser:
         with subject.start() as trial:
             trial.watch_memory = True
             seen = trial.order(
-                "rehearse",
-                Rehearsal,
-                seconds=seconds,
-                step_s=options.step_time,
-                sample_field=options.sample_field,
-                samples_per_batch=options.samples_per_batch,
+                "rehearse", Rehearsal, seconds=seconds, step_s=options.step_time, **options.counting
             )
             trial.tree.sample_memory()
         first, later = seen.laps[0], seen.laps[1:] or seen.laps
@@ -132,10 +138,8 @@ class Rehearser:
         """
         pair_s = sum(min(run.took_s for run in side.runs) for side in (setup, baseline))
         pairs = max(_FEWEST_PAIRS, min(int(seconds / pair_s), _MOST_PAIRS))
-        sides, looks = (
-            [replace(side, runs=[]) for side in (setup, baseline)],
-            alpha_by_look(pairs, ALPHA),
-        )
+        sides = [replace(side, runs=[]) for side in (setup, baseline)]
+        looks = alpha_by_look(pairs, ALPHA)
         deadline = time.monotonic() + 1.1 * seconds
         for done in range(1, pairs + 1):
             for side in random.sample(sides, 2):

@@ -110,7 +110,5 @@ class _PrivateState:
 
     def _swap(self) -> None:
         for i, singleton in enumerate(_SINGLETONS):
-            singleton._shared_state, self._set_aside[i] = (
-                self._set_aside[i],
-                singleton._shared_state,
-            )
+            current = singleton._shared_state
+            singleton._shared_state, self._set_aside[i] = self._set_aside[i], current

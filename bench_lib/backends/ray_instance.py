@@ -47,7 +47,5 @@ def connect(address: str | None) -> None:
 def _short_folder() -> Path:
     """Ray adds 65 bytes to it for its sockets, whose paths hold only 107."""
     folder = Path(tempfile.gettempdir())
-    return (
-        next(path for path in (folder, folder.parent, Path("/tmp")) if len(bytes(path)) < 36)
-        / "ray"
-    )
+    short = next(path for path in (folder, folder.parent, Path("/tmp")) if len(bytes(path)) < 36)
+    return short / "ray"

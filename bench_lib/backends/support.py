@@ -5,7 +5,7 @@ import multiprocessing
 import torch
 
 from ..catalogue import REBUILDING_SETTINGS, WORKER_KEYS
-from ..errors import UnsupportedError, UsageError
+from ..errors import CannotPinError, UnsupportedError, UsageError
 from ..workloads.base import Options
 
 
@@ -38,17 +38,15 @@ def usable_device(name: str) -> torch.device:
 def check_pinning(hint: str = "") -> None:
     accelerator = accelerator_type()
     if accelerator is None:
-        raise UnsupportedError(f"pin_memory needs an accelerator, and there is none{hint}")
+        raise CannotPinError(f"pin_memory needs an accelerator, and there is none{hint}")
     if accelerator == "mps":
-        raise UnsupportedError(f"the DataLoader does not pin memory on mps{hint}")
+        raise CannotPinError(f"the DataLoader does not pin memory on mps{hint}")
 
 
 def check_workers(options: Options) -> None:
     for key in WORKER_KEYS:
-        if (
-            options.get(key, unset := REBUILDING_SETTINGS[key].default) != unset
-            and not options["num_workers"]
-        ):
+        unset = REBUILDING_SETTINGS[key].default
+        if options.get(key, unset) != unset and not options["num_workers"]:
             raise UnsupportedError(f"{key} has no effect without workers; set num_workers")
     method = options.get("start_method")
     if method and method not in multiprocessing.get_all_start_methods():

@@ -20,15 +20,12 @@ from .support import check_pinning, check_workers
 
 def prepare(plan: Plan, options: Options) -> Callable[[], Iterable[Any]]:
     check_loader(options)
-    in_a_group, whole = (
-        bool(options["ranks"]) and dist.is_initialized(),
-        options["fetch"] == "batch",
-    )
+    share, whole = rank_share(options), options["fetch"] == "batch"
     if whole and plan.indexed:
         plan = indexed(plan)
-    by_sampler = in_a_group and plan.for_rank is None
-    if in_a_group and plan.for_rank:
-        plan = plan.for_rank(dist.get_rank(), dist.get_world_size())
+    by_sampler = bool(share) and plan.for_rank is None
+    if share and plan.for_rank:
+        plan = plan.for_rank(share["rank"], share["ranks"])
     plan = by_the_batch(plan) if whole else plan
     delivery = Delivery.of_plan(plan, options)
     collate = delivery.collate(plan.collate)
@@ -57,11 +54,16 @@ def check_loader(options: Options) -> None:
         check_pinning()
 
 
+def rank_share(options: Options) -> Options:
+    """`rank` and `ranks` in a group, and nothing outside one."""
+    in_a_group = options["ranks"] and dist.is_initialized()
+    return {"rank": dist.get_rank(), "ranks": dist.get_world_size()} if in_a_group else {}
+
+
 def worker_arguments(options: Options) -> dict[str, Any]:
     same = ("num_workers", "pin_memory", "prefetch_factor", "persistent_workers")
-    return {key: options[key] for key in same} | {
-        "multiprocessing_context": options["start_method"]
-    }
+    renamed = {"multiprocessing_context": options["start_method"]}
+    return {key: options[key] for key in same} | renamed
 
 
 def stock_loader(plan: Plan, options: Options, distributed: bool = False) -> DataLoader[Any]:
@@ -70,9 +72,7 @@ def stock_loader(plan: Plan, options: Options, distributed: bool = False) -> Dat
     if plan.batch_sampler is None:
         batching = {key: options[key] for key in ("batch_size", "drop_last")}
     if plan.lazy_shuffle:
-        share: Options = (
-            {"rank": dist.get_rank(), "ranks": dist.get_world_size()} if distributed else {}
-        )
+        share = rank_share(options) if distributed else {}
         size, seed = len(cast(Sized, dataset)), plan.shuffle_seed or 0
         batching = {
             "batch_sampler": BatchOrder(size, **batching, shuffle=shuffle, seed=seed, **share)

@@ -1,6 +1,7 @@
 """The processes themselves: their number, their order, their random state and their signals."""
 
 import time
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -49,9 +50,12 @@ def synchronised(kind: str, faults: Faults) -> None:
     generator, device = torch.Generator(), new_accelerator().device
     if kind == "cuda" and device.type != "cuda":
         raise UnsupportedError("there is no CUDA device for each rank")
-    read = {"torch": torch.get_rng_state, "generator": generator.get_state}.get(
-        kind, torch.cuda.get_rng_state
-    )
+    readers: dict[str, Callable[[], torch.Tensor]] = {
+        "torch": torch.get_rng_state,
+        "generator": generator.get_state,
+        "cuda": torch.cuda.get_rng_state,
+    }
+    read = readers[kind]
     torch.manual_seed(dist.get_rank())
     generator.manual_seed(dist.get_rank())
     wanted = from_every_rank(read())[0]

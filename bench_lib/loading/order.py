@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from torch.utils.data import Sampler
 
 from .permutation import Permutation
-from .sources import Indices
+from .sources import Indices, check_positive
 
 _SAMPLES_IN_A_BLOCK = 16_384
 """Indices are worked out this many at a time, which spreads NumPy's cost for each call."""
@@ -35,9 +35,7 @@ class BatchOrder(Sampler[list[int]]):
         rank: int = 0,
         ranks: int = 1,
     ) -> None:
-        for name, value in {"samples": samples, "batch_size": batch_size, "ranks": ranks}.items():
-            if value < 1:
-                raise ValueError(f"{name} must be at least 1, not {value}")
+        check_positive(samples=samples, batch_size=batch_size, ranks=ranks)
         if not 0 <= rank < ranks:
             raise ValueError(f"rank must be from 0 to {ranks - 1}, not {rank}")
         if seed < 0:

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
 from .ragged import RaggedRows
-from .sources import Batch, BatchSource, Indices
+from .sources import Batch, BatchSource, Indices, check_positive
 
 IGNORED = -100
 
@@ -30,7 +30,7 @@ class CausalBatches(BatchSource):
         multiple: int = 1,
         shift: bool = False,
     ) -> None:
-        _check_positive(width=width, multiple=multiple)
+        check_positive(width=width, multiple=multiple)
         self.rows, self._pad_id, self._width = rows, pad_id, width
         self._multiple, self._shift = multiple, int(shift)
 
@@ -85,10 +85,8 @@ class PairBatches(BatchSource):
     def gather(self, indices: Indices) -> Batch:
         lengths = self.rows.lengths[indices]
         width = self._width or int(lengths.max())
-        mask, types = (
-            _ones_before(lengths, width),
-            _ones_before(self._first_lengths[indices], width),
-        )
+        mask = _ones_before(lengths, width)
+        types = _ones_before(self._first_lengths[indices], width)
         return {
             "input_ids": torch.from_numpy(self.rows.padded(indices, width, self._pad_id)),
             "token_type_ids": torch.from_numpy(np.subtract(mask, types, out=types)),
@@ -106,9 +104,3 @@ def _ones_before(lengths: Indices, width: int) -> NDArray[np.int64]:
 def _staircase(size: int) -> NDArray[np.int64]:
     """Row i starts with `size - i` ones. Copying such rows beats comparing every position."""
     return sliding_window_view(np.repeat(np.array([1, 0], np.int64), size), size)
-
-
-def _check_positive(**values: int | None) -> None:
-    for name, value in values.items():
-        if value is not None and value < 1:
-            raise ValueError(f"{name} must be at least 1, not {value}")

@@ -62,6 +62,12 @@ class ArrayBatches(BatchSource):
         }
 
 
+def check_positive(**values: int | None) -> None:
+    for name, value in values.items():
+        if value is not None and value < 1:
+            raise ValueError(f"{name} must be at least 1, not {value}")
+
+
 def _numeric(name: str, values: ArrayLike) -> NDArray[Any]:
     array = np.asarray(values)
     if array.dtype.kind not in "biufc" or not array.dtype.isnative or not array.ndim:

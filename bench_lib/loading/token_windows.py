@@ -10,7 +10,7 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import DTypeLike, NDArray
 
-from .sources import Batch, BatchSource, Indices
+from .sources import Batch, BatchSource, Indices, check_positive
 from .token_files import TokenFileError, locate_tokens
 
 
@@ -29,8 +29,7 @@ class TokenWindows(BatchSource):
         dtype: DTypeLike | None = None,
         materialise: bool = False,
     ) -> None:
-        if seq_len < 1:
-            raise ValueError(f"seq_len must be at least 1, not {seq_len}")
+        check_positive(seq_len=seq_len)
         self.file = locate_tokens(Path(path).expanduser().absolute(), dtype)
         self.seq_len, self._materialise = seq_len, materialise
         if self.file.tokens <= seq_len:

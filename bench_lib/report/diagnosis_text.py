@@ -3,7 +3,7 @@
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from ..analysis.diagnose.doctor import FED
+from ..analysis.whole_runs import FED
 from ..model import Cause, Diagnosis
 from ..units import duration, rate
 from .figures import ratio_text

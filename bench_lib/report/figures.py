@@ -93,11 +93,8 @@ def ratio_text(ratio: Estimate) -> str:
 
 def comparison_rows(comparison: Comparison) -> list[tuple[str, str, str, str, str]]:
     """What was measured, on the baseline and on the case, the change, and the verdict."""
-    ratio, ours, theirs = (
-        comparison.ratio,
-        comparison.samples_per_s,
-        comparison.baseline_samples_per_s,
-    )
+    ratio = comparison.ratio
+    ours, theirs = comparison.samples_per_s, comparison.baseline_samples_per_s
     if ratio is None or ours is None or theirs is None:
         return [("samples/s", "", "", "", comparison.status)]
     throughput = rate(theirs), rate(ours), f"x {ratio_text(ratio)}", str(comparison.verdict)
@@ -119,11 +116,15 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     return [*notes, *comparison.warnings]
 
 
+def check_unit(check: Check) -> Callable[[float], str]:
+    return size if check.metric == "peak_memory_bytes" else duration
+
+
 def _check_row(check: Check) -> tuple[str, str, str, str, str]:
     title = CHECK_TITLES[check.metric]
     if check.change is None or check.base is None or check.head is None or check.allowed is None:
         return title, "", "", "", check.verdict
-    unit = size if check.metric == "peak_memory_bytes" else duration
+    unit = check_unit(check)
     change = f"{'+' if check.change.value >= 0 else '-'}{unit(abs(check.change.value))}"
     allowed = f"{change} (limit +{unit(check.allowed)})"
     return title, unit(check.base), unit(check.head), allowed, check.verdict

@@ -4,7 +4,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from ..model import Attempt, Tuning
-from ..settings import format_value
+from ..settings import format_settings
 from ..units import rate, size
 from .figures import ratio_text
 from .terminal import plain_table
@@ -28,7 +28,7 @@ def outcome_lines(tuning: Tuning) -> list[str]:
 
 
 def attempt_name(attempt: Attempt) -> str:
-    return ", ".join(f"{k}={format_value(v)}" for k, v in attempt.settings.items()) or "as given"
+    return format_settings(attempt.settings) or "as given"
 
 
 def tuning_view(tuning: Tuning) -> RenderableType:

@@ -146,17 +146,21 @@ def _name(path: Path) -> str:
 
 def _written_bytes(arrays: list[Any]) -> int:
     """Tensors that are views of the same memory count it once."""
-    tensors = [a for a in arrays if hasattr(a, "data_ptr") and bytes_of(a)]
+    spans = [(*_span(a), size) for a in arrays if hasattr(a, "data_ptr") and (size := bytes_of(a))]
     total = sum(bytes_of(array) for array in arrays if not hasattr(array, "data_ptr"))
     groups: list[list[int]] = []
-    for tensor in sorted(tensors, key=lambda tensor: tensor.data_ptr()):
-        steps = sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
-        start, stop = tensor.data_ptr(), tensor.data_ptr() + (steps + 1) * tensor.itemsize
+    for start, stop, size in sorted(spans):
         if groups and start < groups[-1][1]:
-            groups[-1][1:] = max(groups[-1][1], stop), groups[-1][2] + bytes_of(tensor)
+            groups[-1][1:] = max(groups[-1][1], stop), groups[-1][2] + size
         else:
-            groups.append([start, stop, bytes_of(tensor)])
+            groups.append([start, stop, size])
     return total + sum(min(stop - start, size) for start, stop, size in groups)
+
+
+def _span(tensor: Any) -> tuple[int, int]:
+    """The addresses at which its memory starts and ends."""
+    steps = sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
+    return tensor.data_ptr(), tensor.data_ptr() + (steps + 1) * tensor.itemsize
 
 
 def bytes_of(array: Any) -> int:

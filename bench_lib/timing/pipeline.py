@@ -29,6 +29,8 @@ class Pipeline:
     """How many batches it prepares during a pause."""
     bottomless: bool = False
     """It never stops working ahead, so it cannot be paused."""
+    stays_full: bool = False
+    """Its workers are ahead of the consumer anyway, so a pause gives it no head start."""
 
     @property
     def round(self) -> int:
@@ -37,7 +39,12 @@ class Pipeline:
     @property
     def drain(self) -> int:
         """Batches to discard after a pause. Twice the depth, as the queue refills meanwhile."""
-        return 2 * self.depth + (self.workers or 0)
+        return self.round if self.stays_full else 2 * self.depth + (self.workers or 0)
+
+    @property
+    def refill(self) -> int:
+        """The most batches that it goes on to make once it is paused."""
+        return 0 if self.stays_full else self.depth
 
     @property
     def shortest_steady_epoch(self) -> int:
@@ -52,6 +59,17 @@ def wrapped_loaders(loader: Any) -> Iterator[Any]:
         loader = inside.get("loader", inside.get("base_dataloader"))
         if loader is None:
             return
+
+
+def hint(loader: Any, name: str) -> Any:
+    """What a built-in case says of itself, in an attribute `dlbench_NAME` of any of its wrappers.
+
+    It goes by name, since in a gate the wrapper's class is another revision's.
+    """
+    said = (
+        getattr(part, "__dict__", {}).get(f"dlbench_{name}") for part in wrapped_loaders(loader)
+    )
+    return next((value for value in said if value is not None), None)
 
 
 def length_of(loader: Any) -> int | None:
@@ -87,10 +105,8 @@ def counting(
 def declared_pipeline(loader: Any) -> Pipeline:
     stock = stock_loader(loader)
     if stock is None:
-        depths = (
-            getattr(part, "__dict__", {}).get("dlbench_depth") for part in wrapped_loaders(loader)
-        )
-        return next((Pipeline(0, depth) for depth in depths if depth is not None), Pipeline())
+        depth = hint(loader, "depth")
+        return Pipeline() if depth is None else Pipeline(0, depth)
     return Pipeline(stock.num_workers, stock.num_workers * (stock.prefetch_factor or 0))
 
 

@@ -42,6 +42,8 @@ class Slice:
     longest_wait_s: float = 0.0
     delivered: int = 0
     """All the samples drawn for this slice, timed or not."""
+    ended_ahead: int = 0
+    """How many of the slices ended with a batch ready from every worker."""
     whole_epochs: bool = False
     epoch_batches: int | None = None
     """The length of the last epoch that was walked to its end."""
@@ -57,6 +59,7 @@ class Slice:
             waits=dict(Counter(self.waits) + Counter(other.waits)),
             longest_wait_s=max(self.longest_wait_s, other.longest_wait_s),
             delivered=self.delivered + other.delivered,
+            ended_ahead=self.ended_ahead + other.ended_ahead,
             whole_epochs=self.whole_epochs or other.whole_epochs,
             epoch_batches=other.epoch_batches,
             by_rank=tuple((ours[0] + theirs[0], ours[1] + theirs[1]) for ours, theirs in ranks),

@@ -79,9 +79,7 @@ def run_lap(
 
 def stock_settings(stock: Any) -> dict[str, Any]:
     keys = "num_workers", "prefetch_factor", "persistent_workers", "pin_memory", "in_order"
-    return (
-        {key: vars(stock)[key] for key in keys if key in vars(stock)} if stock is not None else {}
-    )
+    return {key: value for key, value in getattr(stock, "__dict__", {}).items() if key in keys}
 
 
 def rehearse(

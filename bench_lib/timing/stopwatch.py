@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
+from .backlog import every_worker_is_ahead
 from .batches import Contents
 from .pipeline import (
     Pipeline,
     counting,
     declared_pipeline,
+    hint,
     length_of,
     measured_pipeline,
     wrapped_loaders,
@@ -78,7 +80,7 @@ class Stopwatch:
             self._pipeline = Pipeline(**known_pipeline)
         elif not (in_step or self._whole_epochs() or trusted):
             self._pipeline = measured_pipeline(stream, self._pipeline, waits, self._sleep)
-        storage = _storage_of(stream.loader)
+        storage = hint(stream.loader, "storage")
         return Opening(
             build_s=build_s,
             first_batch_s=build_s + first.seconds,
@@ -125,6 +127,8 @@ class Stopwatch:
             )
             timed.append(stretch)
             timed_s += stretch.seconds
+        depth = self._pipeline.depth
+        ahead = bool(depth) and every_worker_is_ahead(self._stream.iterator, depth)
         if not (whole_epochs or self._pipeline.drain):
             timed_s -= _forgive_cold_start(waits)
         self._inspect()
@@ -138,6 +142,7 @@ class Stopwatch:
             waits=histogram_of(waits),
             longest_wait_s=max(waits) / 1e9,
             delivered=self._delivered - delivered_before,
+            ended_ahead=int(ahead),
             whole_epochs=whole_epochs,
             epoch_batches=self._stream.epoch_batches,
         )
@@ -233,10 +238,6 @@ class Stopwatch:
     def _inspect(self) -> None:
         batch = self._stream.last_batch
         self._contents.add(batch, self._stream.count(batch))
-
-
-def _storage_of(loader: Any) -> Any:
-    return getattr(loader, "__dict__", {}).get("dlbench_storage")
 
 
 def _moved_to_device(loader: Any) -> tuple[int, Any]:

@@ -4,9 +4,11 @@ import re
 import traceback
 from pathlib import Path
 
-from ..errors import LoaderError, UnsupportedError, UsageError
+from ..errors import CannotPinError, LoaderError, UnsupportedError, UsageError
 
-KINDS = {kind.__name__: kind for kind in (UsageError, UnsupportedError, LoaderError)}
+KINDS = {
+    kind.__name__: kind for kind in (UsageError, UnsupportedError, CannotPinError, LoaderError)
+}
 _OWN_FRAME = re.compile(r"/(bench_lib|_dlbench)/(trials|timing|witness|probe)/")
 _QUOTED = re.compile(r"^[ |]*bench_lib\.errors\.UsageError: (.*)", re.MULTILINE)
 _HAND_OVER = "rebuild_storage_fd"
@@ -32,11 +34,8 @@ def _own_error(error: BaseException) -> Exception | None:
     A worker's error arrives inside a library's own, as a cause or as the text of a traceback.
     """
     kind = type(error)
-    direct = kind.__name__ in KINDS and kind.__module__ in (
-        "bench_lib.errors",
-        UsageError.__module__,
-    )
-    if direct and "Traceback" not in str(error):
+    ours = kind.__module__ in ("bench_lib.errors", UsageError.__module__)
+    if ours and kind.__name__ in KINDS and "Traceback" not in str(error):
         return KINDS[kind.__name__](str(error))
     quoted = _QUOTED.findall("".join(traceback.format_exception(error)))
     return UsageError(quoted[-1]) if quoted else None

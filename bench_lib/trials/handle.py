@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 from ..model import Case
@@ -38,6 +38,9 @@ class Subject:
     before_set: Callable[[], object] = lambda: None
     """Called before each process set of a comparison, while no trial is alive."""
 
+    def with_options(self, **changes: Any) -> "Subject":
+        return replace(self, options=replace(self.options, **changes))
+
     def start(self) -> AbstractContextManager[TrialHandle]:
         return self.start_case(self.case)
 
@@ -49,6 +52,5 @@ class Subject:
             walk_s=walk_s,
             trust_depth=self.case.built_in,
             known_pipeline=earlier and asdict(earlier.pipeline),
-            sample_field=self.options.sample_field,
-            samples_per_batch=self.options.samples_per_batch,
+            **self.options.counting,
         )

@@ -47,6 +47,7 @@ class Lockstep:
             total,
             seconds=seconds,
             step_s=seconds * total.step_s / total.seconds,
+            ended_ahead=min(rank.ended_ahead for rank in ranks),
             by_rank=tuple((rank.samples, rank.seconds) for rank in ranks),
         )
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from ..errors import UsageError
 
@@ -40,6 +41,11 @@ class Options:
             raise UsageError(f"an interval needs {FEWEST_TRIALS} trials or more, not {self.trials}")
         if self.sample_field is not None and self.samples_per_batch is not None:
             raise UsageError("give sample-field or samples-per-batch, not both")
+
+    @property
+    def counting(self) -> dict[str, Any]:
+        """The arguments by which a trial's orders count samples."""
+        return {"sample_field": self.sample_field, "samples_per_batch": self.samples_per_batch}
 
     @property
     def build_timeout(self) -> float:

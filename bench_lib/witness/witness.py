@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..timing.batches import Counter, sample_counter
-from ..timing.pipeline import length_of, stock_loader
+from ..timing.batches import Counter
+from ..timing.pipeline import counting, length_of
 from . import parts
 from .columns import Columns, changed_fields
 from .layout import study
@@ -49,8 +49,8 @@ class Witness:
     def attach(
         self, most_workers: int | None, sample_field: str | None, samples_per_batch: int | None
     ) -> Done:
-        self._most_workers = most_workers
-        self._sample_field, self._samples_per_batch = sample_field, samples_per_batch
+        self._most_workers, self._sample_field = most_workers, sample_field
+        self._counter_for = counting(sample_field, samples_per_batch)
         self._loader = self._build()
         return Done()
 
@@ -143,15 +143,12 @@ class Witness:
                 yield batch, samples
 
     def _count(self, batch: Any) -> int:
-        if self._samples_per_batch is not None:
-            return self._samples_per_batch
         if self._counter is not None:
             try:
                 return self._counter(batch)
             except (LookupError, AttributeError, TypeError):
                 pass  # This batch is laid out unlike the last.
-        batch_size = getattr(stock_loader(self._loader), "batch_size", None)
-        self._counter = sample_counter(batch, self._sample_field, batch_size)
+        self._counter = self._counter_for(self._loader, batch)
         return self._counter(batch)
 
     def _record(self, batch: Any, samples: int, layout: Layout, id_field: str | None) -> None:

@@ -21,6 +21,7 @@ class Machine:
     def __init__(self):
         self.now, self.random, self.speed = 0.0, random.Random(0), lambda _: 1.0
         self.alive = self.most_alive = 0
+        self.drains = []
 
     def monotonic(self):
         return self.now
@@ -30,7 +31,7 @@ class Machine:
 
     def subject(self, rate=1.0, *, noise=0.0, budget=0.4, batch_s=0.0, error=None, **traits):
         """`noise` is the spread between processes."""
-        pipeline = Pipeline(workers=traits.get("workers", 0))
+        pipeline = Pipeline(workers=traits.get("workers", 0), depth=traits.get("depth", 0))
         tree = SimpleNamespace(
             peak_memory_bytes=traits.get("memory", 0),
             sample_memory=lambda: None,
@@ -43,12 +44,15 @@ class Machine:
 
             def order(name, _, seconds=0.0, **arguments):
                 if name == "open":
-                    return Opening(0, 0, 0, pipeline, batch_s or 0.001, False, None, None, None)
+                    known = Pipeline(**arguments["known_pipeline"] or vars(pipeline))
+                    self.drains.append(known.drain)
+                    return Opening(0, 0, 0, known, batch_s or 0.001, False, None, None, None)
                 if error:
                     raise error
                 seconds = max(seconds, batch_s)
                 self.now += seconds
-                return Slice(round(own * seconds * self.speed(self.now - seconds / 2)), seconds)
+                samples = round(own * seconds * self.speed(self.now - seconds / 2))
+                return Slice(samples, seconds, ended_ahead=traits.get("ahead", 0))
 
             self.alive += 1
             self.most_alive = max(self.most_alive, self.alive)
@@ -132,3 +136,10 @@ def test_wrong_usage_is_refused(machine):
         compare_subjects([machine.subject()])
     with pytest.raises(UsageError, match=r"0\.02 for 2%"):
         compare_subjects([machine.subject()] * 2, threshold=5)
+
+
+@pytest.mark.parametrize(("ahead", "later_drain"), [((1, 1), 2), ((1, 0), 10), ((0, 0), 10)])
+def test_queues_are_emptied_unless_all_were_seen_to_stay_full(machine, ahead, later_drain):
+    compare_subjects([machine.subject(workers=2, depth=4, ahead=a, budget=10) for a in ahead])
+    assert machine.drains[:2] == [10, 10]
+    assert set(machine.drains[2:]) == {later_drain}

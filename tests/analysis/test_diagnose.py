@@ -67,7 +67,7 @@ def test_the_hottest_line_is_named_and_a_neighbour_changes_nothing(subject):
 def test_a_queue_that_outgrows_shared_memory_is_a_risk(subject):
     seen = doctor._examined(subject("constant_field", budget=1, healthy=False, num_workers=1))
     for free, risks in ((10**9, 0), (3_000_000, 1)):
-        picture = Picture(replace(seen, free_shared_bytes=free), 2, False, False)
+        picture = Picture(replace(seen, free_shared_bytes=free), cores=2)
         assert len(list(shared_memory_risk(picture))) == risks
 
 

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 
-from ... import catalogue
-from ...errors import LoaderError, UnsupportedError
 from ...model import Audit, Finding, RankShare
 from ...trials.handle import Subject
 from ...trials.options import AUDIT_BUDGET_S
+from ..entries import SETBACKS, begun, ended_by
 from .content import random_only_in_workers, reused_buffer, wrong_content
 from .counts import judge_counts
 from .evidence import Evidence, gather
@@ -23,18 +21,12 @@ def audit_subject(
     subject: Subject, id_field: str | None = None, progress: Callable[[float], object] = lambda _: 0
 ) -> Audit:
     """Whatever the loader does, this returns an audit. Only wrong usage raises."""
-    case, budget_s = subject.case, subject.options.budget or AUDIT_BUDGET_S
-    audit = Audit(
-        case.target, case.label, catalogue.all_settings(case), "ok", in_process=subject.in_process
-    )
+    audit, budget_s = begun(Audit, subject), subject.options.budget or AUDIT_BUDGET_S
     try:
         evidence = gather(subject, id_field, budget_s, progress)
-        evidence.builds_alike = cache(evidence.builds_alike)
         return _judged(audit, evidence, budget_s)
-    except UnsupportedError as error:
-        return replace(audit, status="unsupported", reason=str(error))
-    except LoaderError as error:
-        return replace(audit, status="failed", reason=str(error), detail=error.detail or None)
+    except SETBACKS as setback:
+        return ended_by(setback, audit)
 
 
 def _judged(audit: Audit, evidence: Evidence, budget_s: float) -> Audit:

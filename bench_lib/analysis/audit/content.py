@@ -36,8 +36,7 @@ def wrong_content(evidence: Evidence) -> Finding | None:
     alone = evidence.alone[0]
     for given in evidence.given:
         if evidence.keyed:
-            pairs = [epoch.marks(by_key) for epoch in (given, alone) for by_key in (True, False)]
-            compared, differing = mismatches(*pairs)
+            compared, differing = mismatches(given, alone)
         elif given.ended and alone.ended:
             found = difference(given.marks(False), alone.marks(False))
             swapped = min(found.foreign.count, found.missing.count)

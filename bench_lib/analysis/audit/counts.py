@@ -54,9 +54,8 @@ def judge_counts(evidence: Evidence, by_content: bool) -> list[Finding]:
             found = list(_by_size(evidence, given, alone))
         found += uneven_ranks(given)
         if any(finding.severity == "error" for finding in found):
-            return [_in_epoch(f, number) for f in found] + [
-                finding for finding in own if finding.code not in {f.code for f in found}
-            ]
+            others = [finding for finding in own if finding.code not in {f.code for f in found}]
+            return [_in_epoch(finding, number) for finding in found] + others
         own += found if number == 0 else []
     return own
 
@@ -193,6 +192,5 @@ def _names(evidence: Evidence, some: Some, epoch: Epoch) -> tuple[str, ...]:
 
 
 def _in_epoch(finding: Finding, number: int) -> Finding:
-    return (
-        replace(finding, message=f"In the second epoch: {finding.message}") if number else finding
-    )
+    when = "In the second epoch: " if number else ""
+    return replace(finding, message=when + finding.message)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -55,8 +55,7 @@ class Evidence:
         """Whether a sample is the same in every epoch. None if too little was seen to tell."""
         first, second = self.alone
         if self.keyed:
-            pairs = [epoch.marks(by_key) for epoch in self.alone for by_key in (True, False)]
-            common, differing = mismatches(*pairs)
+            common, differing = mismatches(first, second)
             return not differing.count if common else None
         if first.ended and second.ended:
             return self.same_samples(first, second, by_key=False)
@@ -153,17 +152,15 @@ def _add_reference(
         )
     alone = replace(subject, case=Case(subject.case.target, settings))
     needed = first.traits.workers or alone.case != subject.case
-    workers = 0
+    workers = 0  # The loop below leaves the count that ran.
 
+    @cache
     def builds_alike() -> bool:
         with walking(alone, evidence.id_field, layout, workers) as walker:
             again = walker.epoch(0, _as_far_as(evidence.alone[0], limit), hold=True)
-        found = difference(again.marks(False), evidence.alone[0].marks(False))
         if evidence.keyed and again.keyed:
-            pairs = [
-                e.marks(by_key) for e in (again, evidence.alone[0]) for by_key in (True, False)
-            ]
-            return not mismatches(*pairs)[1].count
+            return not mismatches(again, evidence.alone[0])[1].count
+        found = difference(again.marks(False), evidence.alone[0].marks(False))
         return found.foreign.count <= again.possible_tail
 
     evidence.builds_alike = builds_alike

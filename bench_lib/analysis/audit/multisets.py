@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...witness.hashing import Hashes
-from .epochs import MOST_EXAMPLES
+from .epochs import MOST_EXAMPLES, Epoch
 
 _BLOCK = 2**16
 _COLLAPSED = 0.6
@@ -81,8 +81,10 @@ def _tallied(
         yield block, earlier, np.searchsorted(other, block, "right") - np.searchsorted(other, block)
 
 
-def mismatches(keys: Hashes, values: Hashes, other_keys: Hashes, other: Hashes) -> tuple[int, Some]:
-    """How many keys both sides have, and those of them whose values differ."""
+def mismatches(first: Epoch, second: Epoch) -> tuple[int, Some]:
+    """How many keys both epochs have, and those of them whose contents differ."""
+    keys, values = first.marks(by_key=True), first.marks(by_key=False)
+    other_keys, other = second.marks(by_key=True), second.marks(by_key=False)
     order, common, differing = np.argsort(other_keys), 0, Some()
     known = other_keys[order]
     for start in range(0, len(keys) if len(known) else 0, _BLOCK):

@@ -79,9 +79,9 @@ def _in_the_next_epoch(evidence: Evidence, resumed: Resumption, by_key: bool) ->
     repeated, skipped = max(extra, 0), max(-extra, 0)
     if not extra and not repeats(second.marks(by_key)).count and not evidence.resampled:
         repeated = skipped = repeats(following.marks(by_key)).count
-    return (
-        _finding(resumed, "in the next epoch", repeated, skipped) if repeated or skipped else None
-    )
+    if not (repeated or skipped):
+        return None
+    return _finding(resumed, "in the next epoch", repeated, skipped)
 
 
 def _finding(

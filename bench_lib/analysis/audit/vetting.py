@@ -1,7 +1,5 @@
 """The check that comes before timing: a wrong loader gets no figure."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ... import catalogue
@@ -22,7 +20,7 @@ _FEWEST_BATCHES = 4
 def vet(subject: Subject) -> bool:
     """Returns whether the delivery was checked. Raises `InvalidError` if it is wrong."""
     if subject.options.audit:
-        audit = audit_subject(replace(subject, options=replace(subject.options, budget=None)))
+        audit = audit_subject(subject.with_options(budget=None))
         if audit.status == "invalid":
             errors = [f for f in audit.findings if f.severity == "error"]
             raise InvalidError(" ".join(f"{f.code}: {f.message}" for f in errors))

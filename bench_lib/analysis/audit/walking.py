@@ -82,14 +82,6 @@ def walking(
     layout: Layout | None = None,
     most_workers: int | None = None,
 ) -> Iterator[Walker]:
-    options = subject.options
     with subject.start() as trial:
-        ask_each_rank(
-            trial,
-            "attach",
-            Done,
-            most_workers=most_workers,
-            sample_field=options.sample_field,
-            samples_per_batch=options.samples_per_batch,
-        )
+        ask_each_rank(trial, "attach", Done, most_workers=most_workers, **subject.options.counting)
         yield Walker(trial, id_field, layout)

@@ -4,14 +4,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
-from ... import catalogue
 from ...errors import LoaderError, UnsupportedError, UsageError
 from ...model import Cause, Diagnosis, Severity
 from ...probe.readings import Examination
 from ...timing.environment import usable_cores
 from ...trials.handle import Subject
-from ..whole_runs import lacks_pinning, with_changes
+from ..entries import SETBACKS, begun, ended_by
+from ..whole_runs import FED, unpinned_if_need_be
 from .payload import judge_payload
 from .picture import Picture, Suspicion
 from .processes import judge_processes, shared_memory_risk
@@ -19,8 +20,6 @@ from .remedies import Clinic, Outcome
 from .stage_costs import judge_stages
 
 BUDGET_S = 52.0
-FED = 0.95
-"""The share of the time that a well-fed accelerator is busy."""
 _EXAMINING_SHARE = 0.1
 _BEYOND_THE_LOADER = ("padding-waste",)
 """Faults that slow the step itself, so that they count even where the loader keeps up."""
@@ -30,36 +29,19 @@ Progress = Callable[[float], object]
 
 def diagnose_subject(subject: Subject, progress: Progress = lambda _: None) -> Diagnosis:
     """Whatever the loader does, this returns a diagnosis. Only wrong usage raises."""
-    case = subject.case
-    if case.ranks:
+    if subject.case.ranks:
         raise UsageError("a diagnosis is of one rank; leave out ranks")
-    diagnosis = Diagnosis(
-        case.target,
-        case.label,
-        catalogue.all_settings(case),
-        "ok",
-        in_process=subject.in_process,
-        step_time_s=subject.options.step_time,
-    )
-    deadline, unpinned = time.monotonic() + (subject.options.budget or BUDGET_S), False
+    diagnosis = begun(Diagnosis, subject, step_time_s=subject.options.step_time)
+    deadline = time.monotonic() + (subject.options.budget or BUDGET_S)
     try:
-        try:
-            seen = _examined(subject)
-        except UnsupportedError as error:
-            if not lacks_pinning(error):
-                raise
-            subject, unpinned = with_changes(subject, {"pin_memory": False}), True
-            seen = _examined(subject)
+        examined, seen = unpinned_if_need_be(subject, _examined)
         progress(0.2)
-        picture = Picture(
-            seen, usable_cores(), unpinned or seen.stock.get("pin_memory", False), False
-        )
-        return _judged(diagnosis, picture, Clinic(subject, deadline), progress)
-    except UnsupportedError as error:
-        return replace(diagnosis, status="unsupported", reason=str(error))
-    except LoaderError as error:
-        diagnosis = replace(diagnosis, findings=_why_it_failed(subject))
-        return replace(diagnosis, status="failed", reason=str(error), detail=error.detail or None)
+        pinned = examined is not subject or seen.stock.get("pin_memory", False)
+        picture = Picture(seen, usable_cores(), pinned)
+        return _judged(diagnosis, picture, Clinic(examined, deadline), progress)
+    except SETBACKS as setback:
+        findings = _why_it_failed(subject) if isinstance(setback, LoaderError) else ()
+        return replace(ended_by(setback, diagnosis), findings=findings)
 
 
 def _examined(subject: Subject, without_workers: bool = False) -> Examination:
@@ -70,8 +52,7 @@ def _examined(subject: Subject, without_workers: bool = False) -> Examination:
             Examination,
             seconds=_EXAMINING_SHARE * (options.budget or BUDGET_S),
             without_workers=without_workers,
-            sample_field=options.sample_field,
-            samples_per_batch=options.samples_per_batch,
+            **options.counting,
         )
 
 
@@ -80,7 +61,7 @@ def _judged(
 ) -> Diagnosis:
     at_risk, busy, rate = any(shared_memory_risk(picture)), None, clinic.steady_rate()
     if diagnosis.step_time_s and not at_risk:  # A step lets the queue fill.
-        busy = clinic.given(seconds=3).busy
+        busy = clinic.given.busy
         picture = replace(picture, starved=busy < FED)
     fed = busy is not None and busy >= FED
     suspicions = [*judge_stages(picture), *judge_processes(picture), *judge_payload(picture)]
@@ -116,18 +97,16 @@ def _cause(suspicion: Suspicion, severity: Severity, outcome: Outcome, busy: flo
 
 def _cost(cause: Cause) -> tuple[bool, bool, float]:
     measured = cause.remedy.ratio.value if cause.remedy else 1
-    return (
-        cause.severity == "warning",
-        cause.code == "shm-risk",
-        max(cause.estimated_gain or 1, measured),
-    )
+    gain = max(cause.estimated_gain or 1, measured)
+    return cause.severity == "warning", cause.code == "shm-risk", gain
 
 
 def _why_it_failed(subject: Subject) -> tuple[Cause, ...]:
     """Workers that run out of shared memory or descriptors die or hang, so look without them."""
     with suppress(LoaderError, UnsupportedError):
-        picture = Picture(_examined(subject, without_workers=True), usable_cores(), False, False)
-        return tuple(_cause(s, "warning", Outcome(), None) for s in shared_memory_risk(picture))
+        _, seen = unpinned_if_need_be(subject, partial(_examined, without_workers=True))
+        risks = shared_memory_risk(Picture(seen, usable_cores()))
+        return tuple(_cause(risk, "warning", Outcome(), None) for risk in risks)
     return ()
 
 

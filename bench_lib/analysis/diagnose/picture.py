@@ -26,9 +26,9 @@ class Suspicion:
 class Picture:
     seen: Examination
     cores: int
-    pinned: bool
+    pinned: bool = False
     """The user's loader pins, though it may have been examined without."""
-    starved: bool
+    starved: bool = False
     """It is known to hold up the training step, so no cost is too small to name."""
 
     @property
@@ -37,9 +37,8 @@ class Picture:
 
     @cached_property
     def batch_samples(self) -> float:
-        return sum(lap.samples for lap in self.seen.laps) / sum(
-            lap.batches for lap in self.seen.laps
-        )
+        laps = self.seen.laps
+        return sum(lap.samples for lap in laps) / sum(lap.batches for lap in laps)
 
     @cached_property
     def batch_s(self) -> float:

@@ -126,9 +126,9 @@ def _climb(fetcher: Fetcher) -> int:
 
 def shared_memory_risk(picture: Picture) -> Iterator[Suspicion]:
     seen = picture.seen
-    queued = queued_batches(picture.workers, seen.stock.get("prefetch_factor"))
+    queued = queued_batches(seen.stock, seen.length)
     tensors = [field for field in seen.batches.fields if field.storage_bytes]
-    needed = min(queued, seen.length or queued) * sum(field.bytes for field in tensors)
+    needed = queued * sum(field.bytes for field in tensors)
     descriptors = 0 if seen.compact else queued * len(tensors)
     if needed > SAFE_SHARE * seen.free_shared_bytes:
         yield Suspicion(

@@ -1,19 +1,20 @@
 """Tries the settings that may mend a fault, audits the best, and measures its gain afresh."""
 
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import fmean
 
 from ...errors import LoaderError, UnsupportedError, UsageError
 from ...model import Remedy
-from ...settings import Settings
+from ...settings import Settings, format_settings
 from ...trials.handle import Subject
 from ..advice import line_to_paste
 from ..safety import Guard
 from ..whole_runs import Rehearser, Setup, with_changes
 
 _WORTHWHILE = 1.1
-_TRIAL_S, _CONFIRMING_S = 0.6, 9.0
+_TRIAL_S, _STEPPING_S, _CONFIRMING_S = 0.6, 3.0, 9.0
 _AUDIT_S = 6.0
 
 
@@ -27,20 +28,21 @@ class Outcome:
 
 class Clinic:
     def __init__(self, subject: Subject, deadline: float) -> None:
-        self._given, self._deadline = Setup({}, subject), deadline
+        self._subject, self._deadline = subject, deadline
         self._rehearser, self._guard = Rehearser(), Guard(subject)
         self._outcomes: dict[str, Outcome] = {}
 
-    def given(self, seconds: float = _TRIAL_S) -> Setup:
-        if not self._given.runs:
-            self._given.runs.append(self._rehearser.run(self._given.subject, seconds))
-        return self._given
+    @cached_property
+    def given(self) -> Setup:
+        seconds = _STEPPING_S if self._subject.options.step_time else _TRIAL_S
+        return Setup({}, self._subject, [self._rehearser.run(self._subject, seconds)])
 
     def steady_rate(self) -> float:
         """With no step, and without the examination's own overhead."""
-        subject = self._given.subject
-        alone = replace(subject, options=replace(subject.options, step_time=None))
-        run = self.given().runs[0] if alone == subject else self._rehearser.run(alone, _TRIAL_S)
+        if self._subject.options.step_time:
+            run = self._rehearser.run(self._subject.with_options(step_time=None), _TRIAL_S)
+        else:
+            run = self.given.runs[0]
         return 1 / fmean(lap.pace_s for lap in run.rehearsal.laps)
 
     def treat(self, trials: list[Settings]) -> Outcome:
@@ -54,47 +56,49 @@ class Clinic:
         for changes in trials:
             if self._has_time(outcome, changes) and (setup := self._tried(changes, outcome)):
                 tried.append(setup)
-        hopeful = [setup for setup in tried if setup.rate > _WORTHWHILE * self.given().rate]
+        hopeful = [setup for setup in tried if setup.rate > _WORTHWHILE * self.given.rate]
         outcome.disproved = len(tried) == len(trials) and not hopeful
         outcome.remarks += [
-            f"{_named(s.changes)} gained nothing." for s in tried if s not in hopeful
+            f"{format_settings(s.changes)} gained nothing." for s in tried if s not in hopeful
         ]
         for setup in sorted(hopeful, key=lambda setup: -setup.rate):
             if not self._has_time(outcome, setup.changes):
                 break
             if faults := self._guard.added_faults(setup.subject):
-                outcome.remarks.append(f"Do not set {_named(setup.changes)}: {', '.join(faults)}.")
+                outcome.remarks.append(
+                    f"Do not set {format_settings(setup.changes)}: {', '.join(faults)}."
+                )
                 continue
             seconds = min(_CONFIRMING_S, self._deadline - time.monotonic())
             ratio, *_ = self._rehearser.confirm(
-                setup, self.given(), seconds, _TRIAL_S, lambda ratio: ratio.low > _WORTHWHILE
+                setup, self.given, seconds, _TRIAL_S, lambda ratio: ratio.low > _WORTHWHILE
             )
             if ratio.low > 1:
-                line = line_to_paste(setup.changes, self.given().stock)
+                line = line_to_paste(setup.changes, self.given.stock)
                 outcome.remedy = Remedy(setup.changes, line, ratio)
             else:
                 outcome.disproved = ratio.value < _WORTHWHILE
-                outcome.remarks.append(f"The gain of {_named(setup.changes)} was not confirmed.")
+                outcome.remarks.append(
+                    f"The gain of {format_settings(setup.changes)} was not confirmed."
+                )
             break
         return outcome
 
     def _tried(self, changes: Settings, outcome: Outcome) -> Setup | None:
-        subject = with_changes(self._given.subject, changes)
+        subject = with_changes(self._subject, changes)
         try:
             return Setup(changes, subject, [self._rehearser.run(subject, _TRIAL_S)])
         except UsageError:
-            outcome.remarks.append(f"To have {_named(changes)} tried, take it as an argument.")
+            outcome.remarks.append(
+                f"To have {format_settings(changes)} tried, take it as an argument."
+            )
         except (LoaderError, UnsupportedError) as error:
-            outcome.remarks.append(f"{_named(changes)} did not run: {error}.")
+            outcome.remarks.append(f"{format_settings(changes)} did not run: {error}.")
         return None
 
     def _has_time(self, outcome: Outcome, changes: Settings) -> bool:
         """For an audit and the fewest pairs of trials, which cannot be cut short."""
-        if time.monotonic() + _AUDIT_S + 6 * self.given().runs[0].took_s < self._deadline:
+        if time.monotonic() + _AUDIT_S + 6 * self.given.runs[0].took_s < self._deadline:
             return True
-        outcome.remarks.append(f"Trying {_named(changes)} needs a larger --budget.")
+        outcome.remarks.append(f"Trying {format_settings(changes)} needs a larger --budget.")
         return False
-
-
-def _named(changes: Settings) -> str:
-    return ", ".join(f"{key}={value}" for key, value in changes.items())

@@ -9,9 +9,8 @@ from ...errors import LoaderError, UnsupportedError, UsageError
 from ...model import Attempt
 from ...settings import Settings
 from ...units import size
-from ..diagnose.doctor import FED
-from ..safety import SAFE_SHARE, queued_batches
-from ..whole_runs import Rehearser, Setup, with_changes
+from ..safety import DEFAULT_PREFETCH, SAFE_SHARE, queued_batches
+from ..whole_runs import FED, Rehearser, Setup, with_changes
 
 _TIE = 0.02
 _SINGLE_TRIAL_NOISE = 0.35
@@ -84,9 +83,8 @@ class Field:
 
     def best(self) -> Setup:
         """The cheapest that feeds the step, or else the cheapest of those that tie for fastest."""
-        fitting = [
-            s for s in self.setups if s is not self.given or not self.misfit(s)
-        ] or self.setups
+        others = [setup for setup in self.setups if setup is not self.given]
+        fitting = others if others and self.misfit(self.given) else self.setups
         fed = [setup for setup in fitting if self.feeds(setup)]
         top = max(setup.rate for setup in fitting)
         return min(fed or [s for s in fitting if s.rate >= (1 - _TIE) * top], key=self.cost)
@@ -108,10 +106,8 @@ class Field:
                 return self.cost(setup) < self.cost(best) and setup.busy > FED - doubt / 8
             return setup.rate > (1 - doubt) * best.rate
 
-        return [
-            best,
-            *sorted((s for s in self.setups if s is not best and close(s)), key=lambda s: -s.rate),
-        ]
+        rivals = [setup for setup in self.setups if setup is not best and close(setup)]
+        return [best, *sorted(rivals, key=lambda setup: -setup.rate)]
 
     def attempts(self) -> list[Attempt]:
         ranked = sorted(self.setups, key=lambda setup: -setup.rate)
@@ -126,7 +122,9 @@ class Field:
         def in_effect(changes: Settings) -> Settings:
             settings = self.given.stock | changes
             if self.given.stock and settings["num_workers"]:
-                return settings | {"prefetch_factor": settings["prefetch_factor"] or 2}
+                return settings | {
+                    "prefetch_factor": settings["prefetch_factor"] or DEFAULT_PREFETCH
+                }
             return settings
 
         return in_effect(first) == in_effect(second)
@@ -134,9 +132,7 @@ class Field:
     def _queue_bytes(self, setup: Setup) -> int:
         seen = (setup.runs or self.given.runs)[0].rehearsal
         settings = self.given.stock | setup.subject.case.settings
-        workers = int(settings.get("num_workers") or 0)
-        queued = queued_batches(workers, settings.get("prefetch_factor"))
-        return min(queued, seen.length or queued) * seen.batch_bytes
+        return queued_batches(settings, seen.length) * seen.batch_bytes
 
 
 def time_left(deadline: float) -> float:

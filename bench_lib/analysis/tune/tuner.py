@@ -3,17 +3,19 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from ... import catalogue
-from ...errors import LoaderError, UnsupportedError, UsageError
+from ...errors import UsageError
 from ...model import Estimate, Tuning
 from ...settings import Settings
 from ...timing.environment import available_memory_bytes
 from ...trials.handle import Subject
 from ...trials.options import EPOCHS, THRESHOLD
 from ..advice import line_to_paste
+from ..entries import SETBACKS, begun, ended_by
 from ..safety import Guard
-from ..whole_runs import Rehearser, Setup, lacks_pinning, with_changes
+from ..whole_runs import FED, Rehearser, Setup, unpinned_if_need_be, with_changes
 from .field import Field, time_left
 from .search import race, search_grid, search_workers
 
@@ -38,26 +40,15 @@ def tune_subject(
 
     With a `grid`, only its points are tried.
     """
-    case = subject.case
-    if case.ranks:
+    if subject.case.ranks:
         raise UsageError("tuning is for one rank; leave out ranks")
     if epochs < 1:
         raise UsageError(f"epochs must be at least 1, not {epochs}")
-    tuning = Tuning(
-        case.target,
-        case.label,
-        {},
-        "ok",
-        in_process=subject.in_process,
-        step_time_s=subject.options.step_time,
-        epochs=epochs,
-    )
+    tuning = begun(Tuning, subject, step_time_s=subject.options.step_time, epochs=epochs)
     try:
         return _Tuner(subject, epochs, progress).tuned(tuning, grid, most_memory)
-    except UnsupportedError as error:
-        return replace(tuning, status="unsupported", reason=str(error))
-    except LoaderError as error:
-        return replace(tuning, status="failed", reason=str(error), detail=error.detail or None)
+    except SETBACKS as setback:
+        return replace(ended_by(setback, tuning), settings={})
 
 
 class _Tuner:
@@ -102,7 +93,7 @@ class _Tuner:
             self._notes.append(f"No setting fits. As given, {misfit}.")
         if field.stepping and not field.feeds(after):
             self._notes.append(
-                "No setting that was tried keeps it 95% busy; see `dlbench diagnose`."
+                f"No setting that was tried keeps it {FED:.0%} busy; see `dlbench diagnose`."
             )
         if self._rehearser.assumed:
             self._notes.append(
@@ -128,19 +119,14 @@ class _Tuner:
 
     def _as_given(self) -> Setup:
         """An epoch with no length is followed for longer, to find its end."""
-        subject = self._subject
-        try:
-            first = self._rehearser.run(subject, self._trial_s)
-        except UnsupportedError as error:
-            if not lacks_pinning(error):
-                raise
+        rehearse = partial(self._rehearser.run, seconds=self._trial_s)
+        subject, first = unpinned_if_need_be(self._subject, rehearse)
+        if subject is not self._subject:
             self._notes.append("There is no accelerator, so every trial ran with pin_memory=False.")
-            subject, self._held = with_changes(subject, {"pin_memory": False}), {"pin_memory": True}
-            first = self._rehearser.run(subject, self._trial_s)
+            self._held = {"pin_memory": True}
         if self._rehearser.assumed:
-            unhurried = replace(subject, options=replace(subject.options, step_time=None))
-            self._rehearser.run(unhurried, self._budget_s / 16)
-            first = self._rehearser.run(subject, self._trial_s)
+            self._rehearser.run(subject.with_options(step_time=None), self._budget_s / 16)
+            first = rehearse(subject)
         return Setup({}, subject, [first])
 
     def _sound_winner(self, field: Field) -> Setup:

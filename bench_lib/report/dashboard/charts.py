@@ -59,6 +59,12 @@ def band(left: float, right: float, colour: str) -> dict[str, Any]:
     return box | {"fillcolor": colour, "opacity": 0.16, "line": {"width": 0}, "layer": "below"}
 
 
+def stripe(row: int) -> dict[str, Any]:
+    """Shades one of `rows`, with its name."""
+    box = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "y0": -row - 0.35, "y1": 0.65 - row}
+    return box | {"fillcolor": "--quiet", "opacity": 0.08, "line": {"width": 0}, "layer": "below"}
+
+
 def caption(x: float, words: str, colour: str = "--quiet") -> dict[str, Any]:
     """Words above the plot."""
     place = {"x": x, "yref": "paper", "y": 1, "yanchor": "bottom", "showarrow": False}

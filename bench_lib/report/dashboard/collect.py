@@ -1,6 +1,5 @@
 """Reads a results folder into series. A file that cannot be read is named and skipped."""
 
-import subprocess
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import TypeVar
 
 from ... import catalogue
 from ...errors import UsageError
+from ...git import commits
 from ...model import Case, Estimate, Record, Result
 from ...store import asv_results, pytest_results, records
 from .series import Collected, Conditions, Point, Series, Source, grouped, split_label
@@ -46,26 +46,19 @@ def collect(results: Path) -> Collected:
     series += _from_asv(asv_files, order, series)
     series.sort(key=lambda s: (s.workload, s.result.case, len(s.given), s.result.label))
     stored.reverse()
-    comparisons, audits = [r for r in stored if r.comparisons], [r for r in stored if r.audit]
-    leagues, advice = (
-        [r for r in stored if r.standings],
-        [r for r in stored if r.diagnosis or r.tuning],
+    return Collected(
+        series,
+        comparisons=[record for record in stored if record.comparisons],
+        skipped=skipped,
+        audits=[record for record in stored if record.audit],
+        leagues=[record for record in stored if record.standings],
+        advice=[record for record in stored if record.diagnosis or record.tuning],
     )
-    return Collected(series, comparisons, skipped, audits, leagues, advice)
 
 
 def created(record: Record) -> datetime:
     moment = datetime.fromisoformat(record.created)
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-
-
-def commits(folder: Path, *revisions: str) -> list[str]:
-    """Newest first; none when `folder` is in no repository or git is missing."""
-    command = ["git", "rev-list", "--topo-order", *revisions, "--"]
-    try:
-        return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout.split()
-    except OSError:
-        return []
 
 
 def conditions_of(record: Record) -> Conditions:
@@ -87,9 +80,8 @@ def _from_records(stored: list[Record], order: dict[str, int]) -> list[Series]:
     measured: dict[tuple[Conditions, str], list[tuple[Point, Result]]] = defaultdict(list)
     for record in stored:
         shared, date = conditions_of(record), created(record)
-        commit, dirty = (
-            (record.commit.hash, record.commit.dirty) if record.commit else (None, False)
-        )
+        commit = record.commit.hash if record.commit else None
+        dirty = bool(record.commit and record.commit.dirty)
         for result in map(_checked, record.results):
             conditions = shared._replace(
                 revision=result.revision,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ...settings import Settings, format_value
+from ...settings import Settings, format_settings
 from .series import Conditions, Series, grouped
 
 # Any other setting is taken to change the batches, so a new one never wins a ranking unfairly.
@@ -28,7 +28,7 @@ class Job(NamedTuple):
 def by_job(series: Iterable[Series]) -> dict[Job, list[Series]]:
     def job(s: Series) -> Job:
         changed = {key: value for key, value in s.given.items() if key not in _SAME_BATCHES}
-        return Job(s.workload, written(changed), s.conditions)
+        return Job(s.workload, format_settings(changed), s.conditions)
 
     groups = grouped(series, job)
     order = sorted(groups, key=lambda job: (job.workload, job.variant, job.conditions.machine))
@@ -43,7 +43,7 @@ def method(series: Series, without: str = "") -> str:
 
 def described(series: Series, settings: Settings | None) -> str:
     """Its back end and `settings`, where None stands for having changed nothing."""
-    changed = "defaults" if settings is None else written(settings)
+    changed = "defaults" if settings is None else format_settings(settings)
     return ", ".join(filter(None, [series.backend, changed])) or "defaults"
 
 
@@ -56,14 +56,10 @@ def sweeps(series: Iterable[Series], key: str) -> list[list[Series]]:
     """The groups of two or more cases that are equal in all but the setting `key`."""
     groups = grouped(
         (s for s in series if key in s.result.settings),
-        lambda s: (s.conditions, s.result.case, written(others(s, key))),
+        lambda s: (s.conditions, s.result.case, format_settings(others(s, key))),
     )
     return [group for group in groups.values() if len(group) > 1]
 
 
 def others(series: Series, key: str) -> Settings:
     return {name: value for name, value in series.given.items() if name != key}
-
-
-def written(settings: Settings) -> str:
-    return ", ".join(f"{key}={format_value(value)}" for key, value in sorted(settings.items()))

@@ -8,9 +8,10 @@ from pathlib import Path
 from asv.config import Config
 
 from ...errors import UsageError
+from ...git import commits
 from ...store import asv_results
 from ...store.asv_dropped import dropped
-from .collect import collect, commits
+from .collect import collect
 from .site import build
 
 

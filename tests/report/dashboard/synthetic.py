@@ -112,8 +112,8 @@ def write_json(path, document):
 
 def comparison(label, ratio, verdict, **fields):
     target = label.partition("[")[0]
-    plain = Comparison(target, label, {}, "mock-gpt/torch", "ok", 0.02, verdict=verdict)
-    return replace(plain, ratio=ratio and around(ratio, 0.025), **fields)
+    plain = Comparison(target, label, {}, "ok", baseline="mock-gpt/torch", threshold=0.02)
+    return replace(plain, verdict=verdict, ratio=ratio and around(ratio, 0.025), **fields)
 
 
 def save_audits(folder):

@@ -1,7 +1,7 @@
 """Saved `compare` and `gate` results."""
 
-from .... import units
 from ....model import Check, Comparison, Record
+from ...figures import CHECK_TITLES, check_unit
 from .. import cells, charts
 from ..blocks import Block, Card, Cards, Cell, Fields, Figure, Row, Section, Table, Tags, Tone
 from ..collect import conditions_of, created
@@ -9,7 +9,6 @@ from ..series import Collected, grouped, workload_of
 
 _CHARTED = 24
 _TONES: dict[str, Tone] = {"faster": "good", "better": "good", "slower": "bad", "worse": "bad"}
-_COSTS = {"first_batch_s": "first batch", "epoch_s": "epoch", "peak_memory_bytes": "peak memory"}
 
 
 def blocks(collected: Collected) -> list[Block]:
@@ -48,10 +47,10 @@ def _remark(comparison: Comparison) -> str:
 
 
 def _check(check: Check) -> str:
-    write = units.size if check.metric == "peak_memory_bytes" else units.duration
+    title, write = CHECK_TITLES[check.metric], check_unit(check)
     if check.base is None or check.head is None:
-        return f"{_COSTS[check.metric]}: {check.note or 'no figure'}"
-    return f"{_COSTS[check.metric]}: {write(check.base)} before, {write(check.head)} after"
+        return f"{title}: {check.note or 'no figure'}"
+    return f"{title}: {write(check.base)} before, {write(check.head)} after"
 
 
 def _card(record: Record, group: list[Comparison]) -> Card:
@@ -95,7 +94,7 @@ def _figure(group: list[Comparison]) -> Figure | None:
 
 def _row(record: Record, comparison: Comparison) -> Row:
     ratio, date = comparison.ratio, f"{created(record):%Y-%m-%d}"
-    worse = ", ".join(_COSTS[c.metric] for c in comparison.checks if c.verdict == "worse")
+    worse = ", ".join(CHECK_TITLES[c.metric] for c in comparison.checks if c.verdict == "worse")
     remark = "; ".join(filter(None, [_remark(comparison), worse and f"worse: {worse}"]))
     shown = [
         Cell(comparison.label, style="name", detail=comparison.detail or ""),

@@ -75,18 +75,7 @@ def _figure(group: list[Standing], ceiling: float | None) -> Figure | None:
         line = {"color": "--quiet", "dash": "dash", "width": 1.5}
         limit = {"x": [ceiling] * 2, "y": [-len(libraries), 1], "mode": "lines", "line": line}
         data.append(limit | charts.hover([f"a plain copy: {cells.ratio(ceiling)}"] * 2))
-    stripe = {
-        "type": "rect",
-        "xref": "paper",
-        "x0": 0,
-        "x1": 1,
-        "layer": "below",
-        "line": {"width": 0},
-    }
-    stripe |= {"fillcolor": "--quiet", "opacity": 0.08}
-    stripes = [
-        stripe | {"y0": -row - 0.35, "y1": 0.65 - row} for row in range(0, len(libraries), 2)
-    ]
+    stripes = [charts.stripe(row) for row in range(0, len(libraries), 2)]
     title = {"text": "times the baseline; dashed is a plain copy"}
     axis = {"type": "log", "title": title, "dtick": 1, "tickformat": "~g"}
     return charts.rows(data, libraries, xaxis=axis, shapes=[charts.vertical_line(1), *stripes])
