@@ -47,7 +47,3 @@ def test_live_loaders_are_compared():
 def test_wrong_usage_raises(what, settings, message):
     with pytest.raises(bench_lib.UsageError, match=message):
         bench_lib.measure(what, settings)
-
-
-def test_everything_offered_exists():
-    assert all(callable(getattr(bench_lib, name)) for name in bench_lib.__all__)

@@ -6,6 +6,7 @@ Each command imports what it needs when it is called, so that `--help` and `list
 import io
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
@@ -21,7 +22,6 @@ from .run import run
 from .selfcheck import selfcheck
 
 app = typer.Typer(
-    help="Benchmarks for PyTorch dataloaders that hold on a noisy machine.",
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -30,6 +30,23 @@ app = typer.Typer(
 app.command("list")(list_cases)
 for command in (run, compare, gate, audit, diagnose, tune, league, selfcheck, report):
     app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"dlbench {version('dlbench')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common_flags(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Benchmarks for PyTorch dataloaders that hold on a noisy machine."""
 
 
 def main() -> None:

@@ -53,7 +53,7 @@ def test_under_asv_a_slower_commit_is_worse_and_has_samples(project):
 
 
 def test_under_pytest_ops_is_samples_per_second_and_a_slowdown_fails(project):
-    pytest_ = "pytest", "--benchmark-only", "--benchmark-storage=results/pytest"
+    pytest_ = "pytest", "--benchmark-only"
     done = run(project, *pytest_, "--benchmark-autosave")
     assert done.returncode == 0, done.stdout
     assert "tokens/s" in done.stdout
