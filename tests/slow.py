@@ -215,3 +215,13 @@ def dies_of_its_queue():
 
     resource.setrlimit(resource.RLIMIT_NOFILE, (256, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     return with_workers(Rows(6400, sample), prefetch_factor=40)
+
+
+def quick_batches():
+    """Each is over between two of the scheduler's ticks."""
+    return DataLoader(Rows(10**5, lambda index: row(sum(range(20_000)))), 1)
+
+
+def holding_200_mb():
+    ballast = np.ones(25_000_000)
+    return DataLoader(Rows(8, lambda index: ballast[:8]), 4)

@@ -133,7 +133,10 @@ def _clocks() -> _Clocks:
     with suppress(OSError), _SCHEDULER.open("rb", buffering=0) as file:
         queued = int(file.read(99).split()[1]) / 1e9
     sleeps = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
-    return _Clocks(time.perf_counter(), time.process_time() - _carriers_cpu(), queued, sleeps)
+    # While the profiler's timer runs, the process's clock lags until each thread's has been read.
+    time.thread_time()
+    carried = _carriers_cpu()
+    return _Clocks(time.perf_counter(), time.process_time() - carried, queued, sleeps)
 
 
 def _carriers_cpu() -> float:

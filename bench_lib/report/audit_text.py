@@ -21,7 +21,7 @@ def shuffle_text(audit: Audit) -> str | None:
         "the next epoch": audit.shuffle.epoch_correlation,
         "the data's own order": audit.shuffle.source_correlation,
     }
-    figures = [f"{value:.2f} with {what}" for what, value in against.items() if value is not None]
+    figures = [f"{value:z.2f} with {what}" for what, value in against.items() if value is not None]
     change = "changes each epoch" if audit.shuffle.changes else "is the same each epoch"
     return f"The order {change}" + (f"; correlation {', '.join(figures)}" if figures else "")
 

@@ -77,7 +77,7 @@ def paths(folder: Path) -> list[Path]:
 def read(path: Path) -> AsvFile:
     document = load_object(path)
     if document.get("version") != _FORMAT:
-        raise UnreadableError(f"asv format {document.get('version')} is not the known {_FORMAT}")
+        raise UnreadableError(f"asv format {document.get('version')!r} is not the known {_FORMAT}")
     try:
         return _convert(msgspec.convert(document, _Stored), path)
     except (msgspec.ValidationError, ValueError, OverflowError, OSError) as error:

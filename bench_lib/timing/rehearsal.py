@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from statistics import fmean
 from typing import Any
 
 from .batches import Contents
@@ -85,29 +87,27 @@ def stock_settings(stock: Any) -> dict[str, Any]:
 def rehearse(
     build: Callable[[], Iterable[Any]],
     heartbeat: Callable[[], None],
+    held: ExitStack,
     seconds: float,
     step_s: float | None,
     sample_field: str | None,
     samples_per_batch: int | None,
 ) -> Rehearsal:
+    """The loader stays within an epoch until `held` closes, so that its memory can be read."""
     start = time.perf_counter()
     stream = Stream(build, counting(sample_field, samples_per_batch), heartbeat)
-    try:
-        build_s = time.perf_counter() - start
-        step, deadline = partial(time.sleep, step_s) if step_s else None, start + build_s + seconds
-        laps = [run_lap(stream, seconds, step)]
-        while laps[-1].ended and len(laps) < _MOST_LAPS:
-            if time.perf_counter() + laps[-1].rest_s > deadline:
-                break
-            laps.append(run_lap(stream, 2 * seconds, step))
-        restarts = [lap.first_s for lap in laps[1:]] or [stream.begin_epoch().seconds]
-        (contents := Contents()).add(stream.last_batch, 1)
-        stock, length = stock_settings(stock_loader(stream.loader)), length_of(stream.loader)
-        return Rehearsal(
-            build_s, laps, sum(restarts) / len(restarts), length, contents.bytes, stock
-        )
-    finally:
-        stream.close()
+    held.callback(stream.close)
+    build_s = time.perf_counter() - start
+    step, deadline = partial(time.sleep, step_s) if step_s else None, start + build_s + seconds
+    laps = [run_lap(stream, seconds, step)]
+    while laps[-1].ended and len(laps) < _MOST_LAPS:
+        if time.perf_counter() + laps[-1].rest_s > deadline:
+            break
+        laps.append(run_lap(stream, 2 * seconds, step))
+    restart_s = fmean([*(lap.first_s for lap in laps[1:]), stream.begin_epoch().seconds])
+    (contents := Contents()).add(stream.last_batch, 1)
+    stock, length = stock_settings(stock_loader(stream.loader)), length_of(stream.loader)
+    return Rehearsal(build_s, laps, restart_s, length, contents.bytes, stock)
 
 
 def _wind_down(stream: Stream) -> float | None:

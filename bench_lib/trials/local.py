@@ -13,7 +13,7 @@ from .handle import Reading, TrialHandle
 from .servant import Servant
 from .targets import Build
 
-_UNDONE_BY = {"open": "close", "attach": "detach"}
+_UNDONE_BY = {"open": "close", "attach": "detach", "rehearse": "release"}
 
 
 class _LocalTrial:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cached_property, partial
 from typing import Any
 
@@ -20,10 +21,13 @@ class Servant:
         self._case, self._build, self._heartbeat = case, build, heartbeat
         self._stopwatch = Stopwatch(build, heartbeat)
         self._next_heartbeat = 0.0
+        self._held = ExitStack()
 
     def obey(self, name: str, arguments: dict[str, Any]) -> Any:
         if name == "rehearse":
-            return rehearse(self._build, self._heartbeat, **arguments)
+            return rehearse(self._build, self._heartbeat, self._held, **arguments)
+        if name == "release":
+            return self._held.close()
         if name == "examine":
             from ..probe.examiner import examine
 

@@ -13,9 +13,11 @@ from bench_lib.analysis import safety
 from bench_lib.analysis.diagnose import doctor, remedies
 from bench_lib.analysis.diagnose.picture import Picture
 from bench_lib.analysis.diagnose.processes import shared_memory_risk
+from bench_lib.analysis.whole_runs import Rehearser
 from bench_lib.model import Case
 from bench_lib.report.dashboard.collect import collect
 from bench_lib.report.dashboard.site import build
+from bench_lib.timing.resources import ProcessTree
 from bench_lib.trials.options import Options
 from bench_lib.trials.subjects import in_fresh_processes
 from tests import slow
@@ -62,6 +64,17 @@ def test_the_hottest_line_is_named_and_a_neighbour_changes_nothing(subject):
     assert codes(found) == ["fetch-computes"]
     assert f"(slow.py:{slow.grind.__code__.co_firstlineno + 1})" in found.findings[0].message
     assert found.stages["fetch_waiting"] < 0.2 * found.stages["fetch_computing"]
+
+
+def test_work_shorter_than_a_tick_counts_for_its_own_stage(subject):
+    stages = Picture(doctor._examined(subject("quick_batches", budget=3)), cores=2).stages
+    assert max(stages, key=stages.get) == "fetch_computing"
+
+
+def test_a_short_rehearsal_sees_the_memory_that_the_loader_holds(subject, monkeypatch):
+    monkeypatch.setattr(ProcessTree, "sample_memory_if_due", lambda _: None)
+    plain, heavy = (Rehearser().run(subject(f), 0.01) for f in ("quick_batches", "holding_200_mb"))
+    assert heavy.peak_memory_bytes - plain.peak_memory_bytes == pytest.approx(200e6, rel=0.1)
 
 
 def test_a_queue_that_outgrows_shared_memory_is_a_risk(subject):
