@@ -102,7 +102,7 @@ def run_one_by_one(contenders: list[Contender], span: Span, order: random.Random
 def _note_full_queues(contenders: list[Contender]) -> None:
     """Queues that stay full need no emptying, which allows far shorter turns.
 
-    It is for all sides or none: a short turn runs colder, and that cancels only if they share it.
+    It is for all sides or none: what a pause costs them cancels only if their pauses are alike.
     """
     all_full = all(
         side.total.ended_ahead >= max(_FEWEST_TURNS_AHEAD, _SHARE_AHEAD * side.turns)

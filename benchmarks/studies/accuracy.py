@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections import deque
+from collections.abc import Iterable
 from itertools import islice, repeat
 from pathlib import Path
 from random import Random
@@ -16,9 +17,9 @@ from typing import Any
 import torch
 
 import bench_lib
-from bench_lib.analysis.intervals import pooled_rate
+from bench_lib.analysis.intervals import ALPHA, Work, pooled_rate, ratio_estimate
 from bench_lib.analysis.process_set import Contender, run_interleaved
-from bench_lib.model import Case
+from bench_lib.model import Case, Estimate
 from bench_lib.timing.stopwatch import Stopwatch
 from bench_lib.trials.launcher import Launcher
 from bench_lib.trials.options import Options
@@ -27,7 +28,7 @@ from bench_lib.trials.subjects import in_fresh_processes
 from . import planted
 
 PACED = f"{planted.__file__}:paced"
-ALTERNATIONS = 7
+ALTERNATIONS, NOISY_ALTERNATIONS = 7, 36
 KNOWN_RATES: dict[str, dict[str, Any]] = {
     "no workers": {},
     "2 workers, 32 batches queued": {"num_workers": 2, "queued": 16},
@@ -57,17 +58,36 @@ def sliced_against_continuous(settings: dict[str, Any]) -> float:
             sides = [Contender(subject), Contender(subject)]
             run_interleaved(sides, lambda _: 1.2, Random())
             sliced = pooled_rate([work for side in sides for work in side.work])
-            ratios.append(sliced / _continuous_rate(case.settings))
+            ratios.append(sliced / _continuous_rate(planted.paced(wait_s=0.002, **settings)))
     return median(ratios) - 1
 
 
-def _continuous_rate(settings: dict[str, Any]) -> float:
+def cost_of_pauses() -> dict[str, Estimate]:
+    """Sliced over continuous, for workers so quick that waking processes is most of their cost."""
+    work: dict[str, list[Work]] = {"emptied": [], "short": [], "continuous": []}
+    with Launcher() as launcher:
+        case = Case(f"{planted.__file__}:mock_gpt", {"num_workers": 2})
+        subject = in_fresh_processes(case, Options(), launcher)
+        known_full = [Contender(subject), Contender(subject)]
+        run_interleaved(known_full, lambda _: 3.5, Random())
+        for _ in range(NOISY_ALTERNATIONS):
+            unknown = [Contender(subject), Contender(subject)]
+            for turns, sides in (("emptied", unknown), ("short", known_full)):
+                run_interleaved(sides, lambda _: 1.0, Random())
+                samples, seconds = zip(*(side.work[-1] for side in sides), strict=True)
+                work[turns].append((sum(samples), sum(seconds)))
+            work["continuous"].append((_continuous_rate(planted.mock_gpt(num_workers=2)), 1))
+    return {t: ratio_estimate(work[t], work["continuous"], ALPHA) for t in ("emptied", "short")}
+
+
+def _continuous_rate(loader: Iterable[Any]) -> float:
     """A plain loop, with nothing of dlbench in it."""
-    batches = iter(planted.paced(**settings))
+    batches = iter(loader)
     deque(islice(batches, 40), maxlen=0)
     start, samples = time.perf_counter(), 0
     while (elapsed := time.perf_counter() - start) < 0.8:
-        samples += len(next(batches))
+        next(batches)
+        samples += planted.BATCH_SIZE
     return samples / elapsed
 
 
@@ -94,6 +114,9 @@ def main() -> None:
     for name, settings in WAITING_ON_IO.items():
         error = sliced_against_continuous(settings)
         print(f"| sliced against continuous, waiting on I/O | {name} | {error:+.1%} |")
+    for turns, ratio in cost_of_pauses().items():
+        found = "{:+.0%} ({:+.0%} to {:+.0%})".format(*(r - 1 for r in vars(ratio).values()))
+        print(f"| sliced against continuous, bound by the hand-over | {turns} | {found} |")
     print(f"| the loop's time a batch | a free one | {loop_seconds_per_batch() * 1e6:.2f} µs |")
     for argument in ("--help", "list"):
         print(f"| `dlbench {argument}` | | {start_up_seconds(argument):.2f} s |")
