@@ -115,7 +115,7 @@ def main() -> None:
         error = sliced_against_continuous(settings)
         print(f"| sliced against continuous, waiting on I/O | {name} | {error:+.1%} |")
     for turns, ratio in cost_of_pauses().items():
-        found = "{:+.0%} ({:+.0%} to {:+.0%})".format(*(r - 1 for r in vars(ratio).values()))
+        found = f"{ratio.value - 1:+.0%} ({ratio.low - 1:+.0%} to {ratio.high - 1:+.0%})"
         print(f"| sliced against continuous, bound by the hand-over | {turns} | {found} |")
     print(f"| the loop's time a batch | a free one | {loop_seconds_per_batch() * 1e6:.2f} µs |")
     for argument in ("--help", "list"):
