@@ -25,7 +25,7 @@ def once_each(cards: Iterable[Card]) -> list[Card]:
     return shown
 
 
-def conditions(conditions: Conditions) -> Cell:
+def conditions(conditions: Conditions, replaced: bool = False) -> Cell:
     """The conditions in a line, with every version as its detail."""
     versions = dict(conditions.versions)
     parts = [
@@ -35,6 +35,7 @@ def conditions(conditions: Conditions) -> Cell:
         f"torch {versions['torch']}" if "torch" in versions else None,
         f"revision {conditions.revision}" if conditions.revision else None,
         f"{units.duration(conditions.step_time_s)} step" if conditions.step_time_s else None,
+        "replaced" if replaced else None,
     ]
     return Cell(" · ".join(filter(None, parts)), detail=_versions(conditions))
 

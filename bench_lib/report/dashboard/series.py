@@ -29,6 +29,10 @@ class Conditions(NamedTuple):
     step_time_s: float | None = None
     in_process: bool = False
 
+    @property
+    def unversioned(self) -> "Conditions":
+        return self._replace(versions=(), revision=None)
+
 
 class Point(NamedTuple):
     commit: str | None
@@ -97,14 +101,15 @@ class Collected:
     @cached_property
     def current(self) -> list[Series]:
         """Without the series that newer libraries or a newer revision have replaced."""
-        families = grouped(
-            self.series,
-            lambda s: (s.result.label, s.conditions._replace(versions=(), revision=None)),
-        )
+        families = grouped(self.series, lambda s: (s.result.label, s.conditions.unversioned))
         newest = {key: max(s.points[-1].date for s in group) for key, group in families.items()}
         return [
             s for key, group in families.items() for s in group if s.points[-1].date == newest[key]
         ]
+
+    @cached_property
+    def replaced(self) -> set[Series]:
+        return set(self.series) - set(self.current)
 
 
 def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:

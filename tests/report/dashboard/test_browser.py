@@ -4,15 +4,17 @@ import csv
 import os
 import shutil
 import threading
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from bench_lib.model import Estimate
 from bench_lib.report.dashboard.collect import collect
 from bench_lib.report.dashboard.sections import SECTIONS
 from bench_lib.report.dashboard.serve import server
 from bench_lib.report.dashboard.site import build
-from tests.report.dashboard.synthetic import HOSTILE, showcase
+from tests.report.dashboard.synthetic import HOSTILE, result, save, showcase
 
 FASTEST = "#fastest-for-each-workload tbody tr:visible"
 expect.set_options(timeout=30_000)
@@ -101,6 +103,16 @@ def test_a_regression_leads_by_keyboard_to_a_chart_that_follows_the_theme(page, 
     card.scroll_into_view_if_needed()
     expect(card.locator("[data-drawn=dark]")).to_be_visible()
     assert "theme=dark" in page.url
+
+
+def test_one_wild_interval_does_not_flatten_a_history(browser, tmp_path):
+    for index, high in enumerate((110, 9_000)):
+        wide = replace(result("mock-gpt/torch", 100), samples_per_s=Estimate(100, 90, high))
+        save(tmp_path / "results", index, [wide])
+    build(collect(tmp_path / "results"), tmp_path / "site")
+    with browser.new_page() as page:
+        page.goto((tmp_path / "site" / "history.html").as_uri())
+        expect(page.locator(".ytick").last).to_have_text("200")
 
 
 def test_exports_hold_the_rows_in_view_as_text(page, site):

@@ -13,11 +13,13 @@ from ..series import Collected, Point, Series
 
 _TABLE_ROWS = 10
 _TICKS = 3
+_BAND_HEADROOM = 2
+"""asv's interval on a time can end near zero. As a rate, that would flatten the line."""
 
 
 def blocks(collected: Collected) -> list[Block]:
     drawn = [s for s in collected.series if len(s.points) > 1 and _has_figures(s)]
-    drawn.sort(key=lambda s: min((c.ratio for c in changes(s)), default=math.inf))
+    drawn.sort(key=lambda s: (s in collected.replaced, _worst_step(s), -len(s.points)))
     steps = [(s, change) for s in drawn for change in changes(s)]
     steps.sort(key=lambda pair: pair[0].points[pair[1].position].date, reverse=True)
     intro = (
@@ -25,7 +27,8 @@ def blocks(collected: Collected) -> list[Block]:
         "the noise; its shading spans the commits that may have caused it. Where there is a "
         "relative cost (time against a reference loop; lower is better), steps are read from that."
     )
-    return [Cards("", [_card(s) for s in drawn], intro), changes_table("Every step", steps)]
+    cards = [_card(s, s in collected.replaced) for s in drawn]
+    return [Cards("", cards, intro), changes_table("Every step", steps)]
 
 
 def changes_table(title: str, steps: list[tuple[Series, Change]], intro: str = "") -> Table:
@@ -50,13 +53,17 @@ def _has_figures(series: Series) -> bool:
     return any(point.samples_per_s for point in series.points)
 
 
+def _worst_step(series: Series) -> float:
+    return min((change.ratio for change in changes(series)), default=math.inf)
+
+
 def _badge(change: Change) -> Cell:
     if change.ratio < 1:
         return Cell(f"▼ {1 - change.ratio:.0%} slower", style="badge", tone="bad")
     return Cell(f"▲ {change.ratio - 1:.0%} faster", style="badge", tone="good")
 
 
-def _card(series: Series) -> Card:
+def _card(series: Series, replaced: bool) -> Card:
     notes = [(_badge(change), change.commits) for change in changes(series)]
     gaps = Counter(point.status for point in series.points if point.status != "ok")
     for status, count in gaps.items():
@@ -68,7 +75,7 @@ def _card(series: Series) -> Card:
     columns = ["Commit", "Samples/s", "Relative cost", "First batch", "Peak memory"]
     return Card(
         series.result.label,
-        cells.conditions(series.conditions),
+        cells.conditions(series.conditions, replaced),
         cells.tags([series]),
         _figure(series),
         notes=notes,
@@ -104,9 +111,10 @@ def _figure(series: Series) -> Figure:
     ]
     ticks = sorted({round((i + 0.5) * len(points) / _TICKS - 0.5) for i in range(_TICKS)})
     ticks = [tick for tick in ticks if 0 <= tick < len(points)]
+    top = _BAND_HEADROOM * max(rate.value for rate in rates if rate)
     layout: dict[str, Any] = {
         "xaxis": {"tickvals": ticks, "ticktext": [names[i] for i in ticks], "ticks": "outside"},
-        "yaxis": charts.RATE_AXIS,
+        "yaxis": charts.RATE_AXIS | {"autorangeoptions": {"clipmax": charts.short(top)}},
         "shapes": [charts.band(c.before, c.after, _colour(c)) for c in steps]
         + [charts.vertical_line(c.position - 0.5, _colour(c)) for c in steps],
         "annotations": [
@@ -119,7 +127,7 @@ def _figure(series: Series) -> Figure:
     if any(costs):
         data.append(_line(costs, names, 2, "relative cost %{y:.3~g}") | {"yaxis": "y2"})
         layout["xaxis"] |= {"anchor": "y2"}
-        layout["yaxis"] = charts.RATE_AXIS | {"domain": [0.46, 1]}
+        layout["yaxis"] |= {"domain": [0.46, 1]}
         title = {"text": "relative cost"}
         layout["yaxis2"] = {"title": title, "domain": [0, 0.37], "rangemode": "tozero"}
     return charts.figure(data, 320, **layout)

@@ -91,7 +91,7 @@ def _net_recent(series: Series) -> float:
 
 def _fastest_rows(collected: Collected) -> list[Row]:
     rows = []
-    workloads = grouped(collected.current, lambda s: (s.workload, s.conditions.machine))
+    workloads = grouped(_still_ranked(collected), lambda s: (s.workload, s.conditions.machine))
     for series in workloads.values():
         sources = grouped(series, lambda s: s.conditions.source)
         fullest = min(sources, key=lambda name: (-len(sources[name]), SOURCES.index(name)))
@@ -103,6 +103,18 @@ def _fastest_rows(collected: Collected) -> list[Row]:
                 if _plain(job) or contested or not has_plain:
                     rows.append(_row(job, rivals, spare=source != fullest))
     return rows
+
+
+def _still_ranked(collected: Collected) -> list[Series]:
+    """Rankings stay or go whole: what is left of a partly replaced one may have lost its winner."""
+    jobs = by_job(collected.series)
+    kept = []
+    for alike in grouped(jobs, lambda job: (job.title, job.conditions.unversioned)).values():
+        latest = max(alike, key=lambda job: max(s.points[-1].date for s in jobs[job]))
+        for job in alike:
+            if job is latest or collected.replaced.isdisjoint(jobs[job]):
+                kept += jobs[job]
+    return kept
 
 
 def _plain(job: Job) -> bool:

@@ -14,7 +14,8 @@ def blocks(collected: Collected) -> list[Block]:
     for rivals in by_job(collected.series).values():
         ranked = sorted((s for s in rivals if s.ok), key=lambda s: -s.rate.value)
         fastest = ranked[0].rate.value if len(ranked) > 1 else None
-        rows += [_row(s, fastest) for s in [*ranked, *(s for s in rivals if not s.ok)]]
+        for series in [*ranked, *(s for s in rivals if not s.ok)]:
+            rows.append(_row(series, fastest, series in collected.replaced))
     columns = ["Case", "Samples/s", "p99 wait", "First batch", "CPU time", "Peak memory"]
     intro = (
         "Bars compare cases that deliver the same batches under the same conditions. "
@@ -29,12 +30,12 @@ def blocks(collected: Collected) -> list[Block]:
     ]
 
 
-def _name(series: Series) -> Cell:
-    conditions = cells.conditions(series.conditions).text
+def _name(series: Series, replaced: bool = False) -> Cell:
+    conditions = cells.conditions(series.conditions, replaced).text
     return Cell(series.result.label, f"{conditions} · {series.points[-1].name}", "name")
 
 
-def _row(series: Series, fastest: float | None) -> Row:
+def _row(series: Series, fastest: float | None, replaced: bool) -> Row:
     result = series.result
     costs = [
         cells.number(result.wait_s.p99 if result.wait_s else None, units.duration),
@@ -42,8 +43,9 @@ def _row(series: Series, fastest: float | None) -> Row:
         cells.number(result.cpu_s_per_1000_samples, units.duration),
         cells.number(result.peak_memory_bytes, units.size),
     ]
+    warnings = "\n\n".join(f"Warning: {warning}" for warning in result.warnings)
     shown = [
-        replace(_name(series), detail="\n\n".join(f"Warning: {w}" for w in result.warnings)),
+        replace(_name(series, replaced), detail=warnings),
         cells.throughput(result, fastest),
         *(costs if series.ok else [cells.ABSENT] * len(costs)),
     ]
