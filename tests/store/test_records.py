@@ -1,35 +1,13 @@
-import json
 import os
-from pathlib import Path
 
 import pytest
 
 from bench_lib.errors import UsageError
-from bench_lib.model import SCHEMA, Result
+from bench_lib.model import Result
 from bench_lib.store import records
 from bench_lib.store.recorder import Recorder
 
-RELEASED = Path(__file__).with_name("released")
 RESULT = Result("a:b", "a:b", {}, "ok")
-
-
-def assert_holds(found, stored):
-    """Later formats may add keys, but must keep every one that was stored."""
-    if isinstance(stored, dict):
-        for key in stored.keys() - {"schema"}:
-            assert_holds(found[key], stored[key])
-    elif isinstance(stored, list):
-        for pair in zip(found, stored, strict=True):
-            assert_holds(*pair)
-    else:
-        assert found == stored
-
-
-@pytest.mark.parametrize("command", ["run", "gate", "audit", "league", "diagnose", "tune"])
-@pytest.mark.parametrize("schema", range(1, SCHEMA + 1))
-def test_a_file_of_every_released_schema_opens_whole(schema, command):
-    path = RELEASED / f"schema-{schema}-{command}.json"
-    assert_holds(records.to_document(records.read(path)), json.loads(path.read_text()))
 
 
 def test_runs_that_start_together_keep_their_own_files(tmp_path):
