@@ -51,22 +51,24 @@ def known_rate_error(settings: dict[str, Any]) -> float:
 
 def sliced_against_continuous(settings: dict[str, Any]) -> float:
     """The two alternate, since even a sleep takes longer when the host is busy."""
-    case, ratios = Case(PACED, {"wait_s": 0.002, **settings}), []
+    settings = {"wait_s": 0.002, **settings}
+    case, ratios = Case(PACED, settings), []
     with Launcher() as launcher:
         subject = in_fresh_processes(case, Options(), launcher)
         for _ in range(ALTERNATIONS):
             sides = [Contender(subject), Contender(subject)]
             run_interleaved(sides, lambda _: 1.2, Random())
             sliced = pooled_rate([work for side in sides for work in side.work])
-            ratios.append(sliced / _continuous_rate(planted.paced(wait_s=0.002, **settings)))
+            ratios.append(sliced / _continuous_rate(planted.paced(**settings)))
     return median(ratios) - 1
 
 
 def cost_of_pauses() -> dict[str, Estimate]:
     """Sliced over continuous, for workers so quick that waking processes is most of their cost."""
     work: dict[str, list[Work]] = {"emptied": [], "short": [], "continuous": []}
+    settings: dict[str, Any] = {"num_workers": 2}
     with Launcher() as launcher:
-        case = Case(f"{planted.__file__}:mock_gpt", {"num_workers": 2})
+        case = Case(f"{planted.__file__}:mock_gpt", settings)
         subject = in_fresh_processes(case, Options(), launcher)
         known_full = [Contender(subject), Contender(subject)]
         run_interleaved(known_full, lambda _: 3.5, Random())
@@ -76,7 +78,7 @@ def cost_of_pauses() -> dict[str, Estimate]:
                 run_interleaved(sides, lambda _: 1.0, Random())
                 samples, seconds = zip(*(side.work[-1] for side in sides), strict=True)
                 work[turns].append((sum(samples), sum(seconds)))
-            work["continuous"].append((_continuous_rate(planted.mock_gpt(num_workers=2)), 1))
+            work["continuous"].append((_continuous_rate(planted.mock_gpt(**settings)), 1))
     return {t: ratio_estimate(work[t], work["continuous"], ALPHA) for t in ("emptied", "short")}
 
 
