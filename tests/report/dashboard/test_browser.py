@@ -105,14 +105,13 @@ def test_a_regression_leads_by_keyboard_to_a_chart_that_follows_the_theme(page, 
     assert "theme=dark" in page.url
 
 
-def test_one_wild_interval_does_not_flatten_a_history(browser, tmp_path):
+def test_one_wild_interval_does_not_flatten_a_history(page, site, tmp_path):
     for index, high in enumerate((110, 9_000)):
         wide = replace(result("mock-gpt/torch", 100), samples_per_s=Estimate(100, 90, high))
         save(tmp_path / "results", index, [wide])
-    build(collect(tmp_path / "results"), tmp_path / "site")
-    with browser.new_page() as page:
-        page.goto((tmp_path / "site" / "history.html").as_uri())
-        expect(page.locator(".ytick").last).to_have_text("200")
+    build(collect(tmp_path / "results"), site / "wild")
+    page.goto(f"{site.as_uri()}/wild/history.html")
+    expect(page.locator(".ytick").last).to_have_text("200")
 
 
 def test_exports_hold_the_rows_in_view_as_text(page, site):
