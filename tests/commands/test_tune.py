@@ -119,6 +119,12 @@ def test_compact_collate_is_recommended_where_it_gains_and_the_search_goes_on_wi
     assert tuning.line.endswith(", collate_fn=bench_lib.loading.CompactCollate())")
 
 
+def test_a_caveat_writes_the_collate_as_the_advice_does(monkeypatch):
+    monkeypatch.setattr(AuditCheck, "caveat", lambda *_: "the epoch is too long")
+    tuning = tuned(simulated(wait_s=0.015, compact_s=1e-5, batches=10**5, collate="pad"))
+    assert "CompactCollate(pad) is not fully audited" in " ".join(tuning.warnings)
+
+
 @pytest.mark.parametrize(
     "loader", [{"cpu_s": 0.05}, {"collate": "CompactCollate"}, {"step_time": 0.1, "wait_s": 0.2}]
 )

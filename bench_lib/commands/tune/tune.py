@@ -65,6 +65,11 @@ def _is_settled(ratio: Estimate) -> bool:
     return ratio.high < 1 or ratio.low > max(1 + THRESHOLD, ratio.high / _WIDEST_INTERVAL)
 
 
+def _name(config: Config, state: SearchState) -> str:
+    """Return a setting's changes as the advice would write them."""
+    return line_to_paste(config.changes, {}, state.given.collate)
+
+
 class _Tuner:
     """One tuning: the search, the audit of its winner, and the confirmation."""
 
@@ -191,8 +196,7 @@ class _Tuner:
                 break
             if not (faults := audit_check.added_faults(best.subject)):
                 if caveat := audit_check.caveat(best.subject):
-                    line = line_to_paste(best.changes, {})
-                    self._notes.append(f"{line} is not fully audited: {caveat}.")
+                    self._notes.append(f"{_name(best, state)} is not fully audited: {caveat}.")
                 return best
             self._drop_with_its_kind(state, best, faults)
             self._report()
@@ -201,7 +205,7 @@ class _Tuner:
     def _drop_with_its_kind(self, state: SearchState, faulty: Config, faults: list[str]) -> None:
         """Reject a setting and those that share its likely cause, which saves auditing each."""
         reason = f"it adds {', '.join(faults)}"
-        self._notes.append(f"{line_to_paste(faulty.changes, {})} is left out: {reason}.")
+        self._notes.append(f"{_name(faulty, state)} is left out: {reason}.")
         persistent = faulty.stock.get("persistent_workers")
         twin = faulty.changes | {"persistent_workers": not persistent}
         by_epoch = set(faults) <= _OF_EPOCHS and "persistent_workers" in faulty.changes
@@ -247,7 +251,7 @@ class _Tuner:
         if confirmed or state.misfit(given):
             return best, ratio, before, after
         self._notes.append(
-            f"{line_to_paste(best.changes, {})} led the search, but fresh trials did not confirm "
+            f"{_name(best, state)} led the search, but fresh trials did not confirm "
             f"it: x {units.ratio(ratio)}."
         )
         return given, _UNCHANGED, before, before
