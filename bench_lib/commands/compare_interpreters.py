@@ -59,7 +59,7 @@ def renew_servers(case: Case, installations: Sequence[Installation], launcher: L
     The forks of one server share its memory layout, and with it a speed of their own.
     """
     launcher.stop_servers()
-    launcher.start_servers(case, [each.source for each in installations])
+    launcher.start_servers([case], [each.source for each in installations])
 
 
 def compare_sides(

@@ -8,21 +8,24 @@ import math
 import random
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 
+from ..agent.timing.readings import Slice
 from ..core import catalogue
 from ..core.model import Result
 from ..core.options import FEWEST_TRIALS, TARGET_BUDGET_S
 from ..errors import UsageError
 from ..runner.handle import Subject
 from ..stats import intervals
+from ..system.awake import cores_kept_awake
 from ..system.capacity import available_memory_bytes
 from ..system.shared_memory import free_shared_bytes
 from .common import conditions
 from .common.entries import CASE_ERRORS, with_error
 from .common.lineup import DroppedOutError, Entrant, run_lineup
 from .common.trial_run import TrialRun, run_trial
+from .common.turns import queues_stay_full
 from .run import WALK_SHARE, first_trial, new_result, with_figures, with_precheck
 
 _MOST_ALIVE = 10
@@ -49,6 +52,11 @@ class _Member:
     def ok(self) -> bool:
         return self.result.status == "ok"
 
+    @property
+    def turns(self) -> tuple[Slice, int]:
+        """The sum and the number of its turns so far."""
+        return sum((run.steady for run in self.runs), Slice()), sum(run.slices for run in self.runs)
+
 
 class CaseGroup:
     """Cases that are measured together. The first is the baseline of the others."""
@@ -59,12 +67,13 @@ class CaseGroup:
         *,
         apart_because: str | None = None,
         reports_baseline: bool = True,
-        walks_epochs: bool = True,
+        same_case: bool = False,
     ) -> None:
         """`apart_because` is a reason why they cannot be alive together.
 
         Without `reports_baseline`, the first is only a yardstick: it is not checked, and has no
-        result. Without `walks_epochs`, an epoch's time is at best projected.
+        result. With `same_case` they are revisions of one case, and the time goes to their ratio:
+        no epoch is walked, full queues get short turns, and workers get cores that stay awake.
         """
         self._members = [
             _Member(subject, new_result(subject), apart_because=apart_because)
@@ -75,7 +84,8 @@ class CaseGroup:
         options = subjects[-1].options
         budget = options.budget or TARGET_BUDGET_S
         self._seconds = budget / options.trials
-        self._walk_s = WALK_SHARE * budget / FEWEST_TRIALS if walks_epochs else 0
+        self._walk_s = 0 if same_case else WALK_SHARE * budget / FEWEST_TRIALS
+        self._same_case = same_case
         self._order = random.Random()
         self.trials = options.trials
         self.rounds = 0
@@ -99,7 +109,9 @@ class CaseGroup:
                     yield self._result(member)
         running = [member for member in self._reported if member.ok]
         if running:
-            self._run_trials()
+            awake = self._same_case and running[0].surveys[0].warmup.prefetch.workers
+            with cores_kept_awake() if awake else nullcontext():
+                self._run_trials()
         self.rounds += 1
         self.spent_s += time.monotonic() - start
         yield from map(self._result, running)
@@ -118,6 +130,11 @@ class CaseGroup:
         if not any(other.ok for other in self._reported):
             return
         subject = member.subject
+        if self._same_case and subject.case.built_in and member not in self._reported:
+            # Its settings decide how it prefetches, so one survey serves every revision.
+            member.surveys = self._reported[0].surveys
+            member.apart_because = self._reported[0].apart_because
+            return
         most_s = _BUILT_IN_SURVEY_S if subject.case.built_in else math.inf
         with self._guarded(member):
             if member in self._reported:
@@ -129,10 +146,8 @@ class CaseGroup:
     def _run_trials(self) -> None:
         baseline = self._baseline
         while lineup := self._next_lineup():
-            entrants = [
-                Entrant(member.subject, member.surveys[0].warmup.prefetch, self._walk_of(member))
-                for member in lineup
-            ]
+            short = self._same_case and queues_stay_full(member.turns for member in lineup)
+            entrants = [self._entrant(member, short) for member in lineup]
             try:
                 base, *runs = run_lineup(entrants, self._seconds, self._order)
             except DroppedOutError as error:
@@ -150,6 +165,10 @@ class CaseGroup:
                 run = run_trial(member.subject, self._seconds, walk_s, member.surveys)
                 paired = baseline.ok and member is not baseline
                 _book(member, run, baseline.runs[-1] if paired else None)
+
+    def _entrant(self, member: _Member, short_turns: bool) -> Entrant:
+        prefetch = replace(member.surveys[0].warmup.prefetch, stays_full=short_turns)
+        return Entrant(member.subject, prefetch, self._walk_of(member))
 
     def _next_lineup(self) -> list[_Member]:
         """Return the baseline and the next cases that fit beside it, or nothing."""

@@ -15,17 +15,19 @@ from ..commands.common.trial_run import run_trial
 from ..commands.sweep import CaseGroup, in_rounds
 from ..core import catalogue
 from ..core.model import Case, Result
-from ..core.options import FEWEST_TRIALS, SUITE_BUDGET_S, SWEEP_TRIALS, TARGET_BUDGET_S, Options
+from ..core.options import FEWEST_TRIALS, SWEEP_TRIALS, TARGET_BUDGET_S, Options
 from ..core.privacy import scrub
 from ..errors import UsageError
 from ..runner.handle import Subject
-from ..runner.launcher import Launcher
+from ..runner.launcher import CodeSource, Launcher
 from ..runner.subjects import in_fresh_processes
 from ..stats.intervals import standard_error
 from .asv_anchors import Series
 from .asv_sources import Sources
 
-_TRIALS_WITH_WORKERS = 7
+_BUILT_IN = Options(budget=1.2, trials=4)
+_BUILT_IN_WITH_WORKERS = Options(budget=3.5, trials=5)
+"""Few pairs with many turns: turns average most of the noise out, and starting a pair is slow."""
 _TRIALS_FOR_A_VERDICT = 15
 _MOST_TRIALS_FOR_A_VERDICT = 45
 _ERROR_FOR_A_VERDICT = 0.03
@@ -55,9 +57,11 @@ def measure_paired(
     """Return for each case its `status` and `reason`, and if `ok`, asv's samples of each figure."""
     with ExitStack() as stack:
         sources = Sources(stack)
-        launcher = stack.enter_context(Launcher())
+        launcher = stack.enter_context(Launcher(overlaps=True))
         pairings = [_pair(case, options, series, sources, launcher) for case in cases]
         by_group = {pairing.group: pairing for pairing in pairings if pairing.group}
+        built_in = [pairing.case for pairing in by_group.values() if pairing.case.built_in]
+        launcher.start_servers(built_in, [CodeSource()])
         for group in in_rounds(list(by_group)) if by_group else []:
             _run_round(by_group[group])
         if "trials" not in options:
@@ -113,14 +117,14 @@ def _pair(
 
 
 def _group(subjects: list[Subject]) -> CaseGroup:
-    return CaseGroup(subjects, reports_baseline=len(subjects) == 1, walks_epochs=False)
+    return CaseGroup(subjects, reports_baseline=len(subjects) == 1, same_case=True)
 
 
 def _options(case: Case, given: dict[str, Any]) -> Options:
-    options = Options(**given)
     if case.built_in:
-        trials = _TRIALS_WITH_WORKERS if case.settings.get("num_workers") else SWEEP_TRIALS
-        return Options(**{"budget": SUITE_BUDGET_S, "trials": trials, **given})
+        usual = _BUILT_IN_WITH_WORKERS if case.settings.get("num_workers") else _BUILT_IN
+        return replace(usual, **given)
+    options = Options(**given)
     trials = given.get("trials", _TRIALS_FOR_A_VERDICT)
     # More trials are not shorter ones: a short trial never meets a rare stall.
     trial_s = (options.budget or TARGET_BUDGET_S) / SWEEP_TRIALS

@@ -4,7 +4,7 @@ import secrets
 import sys
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -50,8 +50,13 @@ class Launcher:
     its own, as it would have its own copy of torch.
     """
 
-    def __init__(self, torchrun: TorchrunGroup | None = None) -> None:
+    def __init__(self, torchrun: TorchrunGroup | None = None, *, overlaps: bool = False) -> None:
+        """With `overlaps`, the trials of built-in cases that start together import together.
+
+        An error in such a trial's imports is then raised by its first request.
+        """
         require_linux()
+        self._overlaps = overlaps
         self._servers: dict[tuple[str, tuple[str, ...], int], ForkServer] = {}
         self._hosts: dict[tuple[str, Value, CodeSource], _Host] = {}
         self._forked_in_a_set: bool | None = None
@@ -66,9 +71,15 @@ class Launcher:
     ) -> None:
         self.stop_servers()
 
-    def start_servers(self, case: Case, sources: Iterable[CodeSource]) -> None:
-        """Start the case's server for each source at once, and wait until all have imported."""
-        for server in [self._server_for(case, source, 0) for source in sources]:
+    def start_servers(self, cases: Iterable[Case], sources: Sequence[CodeSource]) -> None:
+        """Start the cases' servers for each source at once, and wait until all have imported."""
+        servers = [
+            self._server_for(case, source, rank)
+            for case in cases
+            for source in sources
+            for rank in range(case.ranks or 1)
+        ]
+        for server in servers:
             server.wait_until_ready()
 
     def stop_servers(self) -> None:
@@ -145,7 +156,8 @@ class Launcher:
                 pid, ancestors, connection, Path(folder), options, forker.end, give_up
             )
             stack.callback(trial.end)
-            if trial.wait_until_prepared(bool(case.script)) != HOSTING:
+            overlaps = self._overlaps and case.built_in
+            if overlaps or trial.wait_until_prepared(bool(case.script)) != HOSTING:
                 yield trial
                 return
             self._hosts[key] = _Host(Forker(pid, connection), stack.pop_all())

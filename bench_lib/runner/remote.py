@@ -46,15 +46,19 @@ class RemoteTrial:
         self._kill = kill
         self._give_up = give_up
         self._exit_code: int | None = None
+        self._prepared = False
         self.tree = ProcessTree(pid, forked_from)
         self.watch_memory = False
 
     def wait_until_prepared(self, is_script: bool = False) -> Any:
         """Wait until the trial has imported its target, and return what it then says."""
+        self._prepared = True
         what = "the script did not reach it" if is_script else "importing it did not finish"
         return self._reply(self._options.build_timeout, what)
 
     def request(self, request: Request[Reply]) -> Reply:
+        if not self._prepared:
+            self.wait_until_prepared()
         with suppress(OSError):  # If it has died, waiting for the reply will say how.
             wire.send(self._connection, **encode(request))
         reply = self._reply(*self._time_limit(request.time_limit))

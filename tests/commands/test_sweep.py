@@ -48,6 +48,14 @@ class Machine:
         self.alive = []
         self.most_alive = 0
         self.turns = []
+        self.opened = []
+        self.awake = False
+
+    @contextmanager
+    def cores_kept_awake(self):
+        self.awake = True
+        yield
+        self.awake = False
 
     def monotonic(self):
         return self.now
@@ -57,7 +65,7 @@ class Machine:
 
     def subject(self, rate=1.0, options=None, noise=0.0, memory=10**6, shared=0, **traits):
         prefetch = PrefetchInfo(2, 20) if traits.get("workers") else PrefetchInfo(0, 0)
-        case = Case(f"fake:rate_{rate}")
+        case = traits.get("case", Case(f"fake:rate_{rate}"))
 
         @contextmanager
         def start(*_):
@@ -76,7 +84,9 @@ class Machine:
                 if error := traits.get("error", lambda: None)():
                     raise error
                 if isinstance(request, Open):
-                    return Warmup(0.01, 0.02, 0, prefetch, 0.001, False, None, None, None)
+                    self.opened.append((rate, self.awake))
+                    known = request.known_prefetch or prefetch
+                    return Warmup(0.01, 0.02, 0, known, 0.001, False, None, None, None)
                 if not isinstance(request, TimeSlice):
                     return REPLIES[type(request).__name__]
                 seconds = request.seconds
@@ -84,7 +94,7 @@ class Machine:
                 tree.cpu_s += seconds
                 self.turns.append((rate, seconds))
                 samples = round(own * seconds * self.speed(self.now - seconds / 2))
-                return Slice(samples, seconds, 0, {100: 10}, 1e-4, samples)
+                return Slice(samples, seconds, 0, {100: 10}, 1e-4, samples, traits.get("ahead", 0))
 
             self.alive.append(case)
             self.most_alive = max(self.most_alive, len(self.alive))
@@ -105,6 +115,7 @@ def machine(monkeypatch):
     monkeypatch.setattr(sweep, "free_shared_bytes", lambda: 64 * 10**6)
     monkeypatch.setattr(sweep, "random", SimpleNamespace(Random=lambda: simulated.random))
     monkeypatch.setattr(lineup, "on_one_core", lambda _: nullcontext())
+    monkeypatch.setattr(sweep, "cores_kept_awake", simulated.cores_kept_awake)
     return simulated
 
 
@@ -210,6 +221,34 @@ def test_wrong_usage_ends_a_sweep_unless_it_is_only_a_yardsticks(machine):
         CaseGroup(subjects).finish()
     [case] = CaseGroup(subjects, reports_baseline=False).finish()
     assert (case.status, case.ratio) == ("ok", None)
+
+
+@pytest.mark.parametrize(
+    ("same_case", "ahead", "short"),
+    [(True, (1, 1), True), (True, (1, 0), False), (False, (1, 1), False)],
+)
+def test_revisions_get_short_turns_once_both_queues_stay_full(machine, same_case, ahead, short):
+    options = Options(5, trials=5)
+    subjects = [machine.subject(1, options, workers=True, ahead=each) for each in ahead]
+    CaseGroup(subjects, reports_baseline=False, same_case=same_case).finish()
+    assert [seconds for _, seconds in machine.turns[-4:]] == pytest.approx(
+        [0.02 if short else 0.063] * 4
+    )
+
+
+@pytest.mark.parametrize(("same_case", "workers"), [(True, True), (True, False), (False, True)])
+def test_only_revisions_with_workers_get_cores_that_stay_awake(machine, same_case, workers):
+    subjects = [machine.subject(rate, workers=workers) for rate in (1, 2)]
+    CaseGroup(subjects, reports_baseline=False, same_case=same_case).finish()
+    assert [awake for _, awake in machine.opened] == [False] * 2 + [same_case and workers] * 10
+
+
+def test_the_anchor_of_a_built_in_case_needs_no_survey_of_its_own(machine, monkeypatch):
+    monkeypatch.setattr(sweep, "with_precheck", lambda result, _: result)
+    subjects = [machine.subject(rate, case=Case("mock-gpt/torch")) for rate in (1, 2)]
+    [case] = CaseGroup(subjects, reports_baseline=False, same_case=True).finish()
+    assert sorted(rate for rate, _ in machine.opened) == [1] * 5 + [2] * 6
+    assert case.ratio.value == pytest.approx(2, rel=0.001)
 
 
 def test_trials_that_disagree_wildly_are_called_no_measurement(machine):

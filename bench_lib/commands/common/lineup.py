@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from ...agent.timing.prefetch import PrefetchInfo
 from ...agent.timing.requests import Open, TimeSlice
 from ...errors import UsageError
-from ...runner.handle import Subject
+from ...runner.handle import Subject, TrialHandle
 from ...system.usage import Usage, total
 from .entries import CASE_ERRORS
 from .trial_run import OpenTrial, TrialRun
@@ -47,10 +47,14 @@ def run_lineup(entrants: Sequence[Entrant], seconds: float, order: random.Random
     The trials have no memory figures: their pages are shared with each other.
     """
     with ExitStack() as stack:
-        opened = {}
+        handles = {}
         for place in order.sample(range(len(entrants)), len(entrants)):
             with _blaming(entrants[place]):
-                opened[place] = _Side(entrants[place], seconds, stack)
+                handles[place] = stack.enter_context(entrants[place].subject.start())
+        opened = {}
+        for place, handle in handles.items():
+            with _blaming(entrants[place]):
+                opened[place] = _Side(entrants[place], handle, seconds)
         sides = [opened[place] for place in sorted(opened)]
         before = [side.tree.usage() for side in sides]
         with on_one_core(not entrants[0].subject.in_process) as core:
@@ -68,8 +72,7 @@ def run_lineup(entrants: Sequence[Entrant], seconds: float, order: random.Random
 class _Side:
     """An open trial, and the time that its turns have taken."""
 
-    def __init__(self, entrant: Entrant, seconds: float, stack: ExitStack) -> None:
-        handle = stack.enter_context(entrant.subject.start())
+    def __init__(self, entrant: Entrant, handle: TrialHandle, seconds: float) -> None:
         warmup = handle.request(Open(entrant.walk_s, entrant.prefetch))
         self.entrant = entrant
         self.tree = handle.tree

@@ -13,11 +13,9 @@ from ...stats.intervals import Work
 from ...system.capacity import available_memory_bytes
 from ..audit.precheck import Precheck
 from .entries import CASE_ERRORS
-from .turns import LONGEST_SLICE_S, on_one_core, rest, turn_seconds, work_of
+from .turns import LONGEST_SLICE_S, on_one_core, queues_stay_full, rest, turn_seconds, work_of
 
 _FEWEST_ROUNDS = 2
-_FEWEST_TURNS_AHEAD = 6
-_SHARE_AHEAD = 2 / 3
 _MEMORY_MARGIN = 1.5
 _LONGEST_FORCED_EPOCH_S = 2.0
 
@@ -107,14 +105,7 @@ def run_one_by_one(contenders: list[Contender], span: Span, order: random.Random
 
 
 def _note_full_queues(contenders: list[Contender]) -> None:
-    """Queues that stay full need no emptying, which allows far shorter turns.
-
-    It is for all sides or none: what a pause costs them cancels only if their pauses are alike.
-    """
-    all_full = all(
-        side.total.ended_ahead >= max(_FEWEST_TURNS_AHEAD, _SHARE_AHEAD * side.turns)
-        for side in contenders
-    )
+    all_full = queues_stay_full((side.total, side.turns) for side in contenders)
     for side in contenders:
         if side.warmup:
             prefetch = replace(side.warmup.prefetch, stays_full=all_full)

@@ -34,6 +34,7 @@ class TrialRun:
     usage: Usage
     """What was used while the slices ran."""
     course: Course
+    slices: int = 0
 
 
 class OpenTrial:
@@ -44,6 +45,7 @@ class OpenTrial:
         self.handle = handle
         self.warmup = warmup
         self.steady = Slice()
+        self._slices = 0
         self.course = Course(warmup.prefetch.round)
         self._reference = Reference()
 
@@ -51,6 +53,7 @@ class OpenTrial:
         """Book a slice. The reference loop may follow it only once the loader is quiet."""
         loop = self.handle.request(TimeReference(_REFERENCE_S)) if with_reference else Reference()
         self.steady += timed
+        self._slices += 1
         self._reference += loop
         self.course.add(timed, loop)
 
@@ -88,7 +91,7 @@ class OpenTrial:
             peak_shared_bytes=self.handle.tree.peak_shared_bytes,
             rank_rates=tuple(samples / seconds for samples, seconds in steady.by_rank),
         )
-        return TrialRun(trial, warmup, steady, teardown, usage, self.course)
+        return TrialRun(trial, warmup, steady, teardown, usage, self.course, self._slices)
 
 
 def run_trial(

@@ -1,7 +1,7 @@
 """Taking turns on a machine: how long a turn lasts, and when the next may start."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from ...agent.timing.readings import Slice, Warmup
@@ -15,6 +15,8 @@ _BATCHES_IN_A_SHORT_TURN = 25
 LONGEST_SLICE_S = 1.0
 """A slice keeps its waits in a list, so this bounds a trial's memory."""
 _QUIET_LIMIT_S = 1.0
+_FEWEST_TURNS_AHEAD = 6
+_SHARE_AHEAD = 2 / 3
 
 
 def turn_seconds(warmup: Warmup, span_s: float) -> float:
@@ -22,6 +24,18 @@ def turn_seconds(warmup: Warmup, span_s: float) -> float:
     drain_s = warmup.prefetch.drain * warmup.pace_s
     short_s = max(_SHORTEST_TURN_S, min(_BATCHES_IN_A_SHORT_TURN * warmup.pace_s, USUAL_TURN_S))
     return max(short_s, min(1.5 * drain_s, span_s / 4, LONGEST_SLICE_S))
+
+
+def queues_stay_full(sides: Iterable[tuple[Slice, int]]) -> bool:
+    """Whether no side's queue needs emptying, given the sum and the number of its turns so far.
+
+    That allows far shorter turns. They are for all sides or none: what a pause costs them cancels
+    only if their pauses are alike.
+    """
+    return all(
+        total.ended_ahead >= max(_FEWEST_TURNS_AHEAD, _SHARE_AHEAD * turns)
+        for total, turns in sides
+    )
 
 
 @contextmanager
