@@ -190,5 +190,9 @@ def paired_samples(result: Result) -> list[float]:
     costs = [1 / trial.ratio for trial in result.trials if trial.ratio]
     if len(costs) == _BLIND_SAMPLES:
         costs.pop()
-    factor = 1 / result.ratio.value / median(costs)
-    return [float(f"{factor * cost:.4g}") for cost in costs]  # asv prints every digit.
+    pooled = float(f"{1 / result.ratio.value:.4g}")  # asv prints every digit of the median.
+    samples = sorted(pooled * (cost / median(costs)) for cost in costs)
+    middle = len(samples) // 2
+    if len(samples) % 2 == 0:
+        samples[middle - 1] = 2 * pooled - samples[middle]  # The same but for rounding errors.
+    return samples

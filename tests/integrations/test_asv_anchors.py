@@ -99,7 +99,14 @@ def test_a_stall_in_few_sets_is_in_the_figure_that_asv_reports():
     assert median(samples([1, 1, 1, 0.5, 0.5], 0.8)) == pytest.approx(1.25)
 
 
-@pytest.mark.parametrize("sets", [3, 5, 6, 7, 15])
+@pytest.mark.parametrize("sets", [3, 4, 5, 16])
+def test_asv_prints_a_cost_with_four_digits(sets):
+    noise = [1 + 0.1 * math.sin(place) for place in range(sets)]
+    for ratio in range(500, 1500, 7):
+        assert len(str(compute_stats(samples(noise, ratio / 1000), 1)[0])) <= len("0.1234")
+
+
+@pytest.mark.parametrize("sets", [3, 4, 5, 6, 7, 15])
 def test_asv_can_tell_a_slowdown_from_any_number_of_sets(sets):
     noise = [1 + 0.01 * math.sin(place) for place in range(sets)]
     base, head = samples(noise, 1), samples(noise, 0.8)
