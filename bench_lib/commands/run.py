@@ -140,6 +140,7 @@ def _with_conditions(result: Result, runs: list[TrialRun]) -> Result:
     delivered = sum(run.steady.delivered for run in runs)
     if result.samples_per_s and result.samples_per_s.too_wide:
         warnings.append(conditions.NO_MEASUREMENT)
+    warnings += conditions.heap_luck([(run.steady, run.usage) for run in runs])
     if result.whole_epochs:
         warnings.append(conditions.WHOLE_EPOCHS)
     if runs[0].warmup.prefetch.too_slow:

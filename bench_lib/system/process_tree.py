@@ -54,16 +54,17 @@ class ProcessTree:
     def usage(self) -> Usage:
         """Read the tree's counters."""
         cpu_s = 0.0
-        read_bytes = 0
+        read_bytes = page_faults = 0
         for pid in self.members():
             with suppress(OSError):
-                cpu_s += procfs.status(pid).cpu_s
+                status = procfs.status(pid)
+                cpu_s += status.cpu_s
+                page_faults += status.page_faults
                 read_bytes += procfs.disk_read_bytes(pid) or 0
         supervisor_s = 0.0 if self._root == os.getpid() else time.process_time()
         other_s = cores.busy_seconds() - cpu_s - supervisor_s if self._shows_other_load else None
-        return Usage(
-            time.monotonic(), cpu_s, other_s, read_bytes if self._shows_disk_reads else None
-        )
+        from_disk = read_bytes if self._shows_disk_reads else None
+        return Usage(time.monotonic(), cpu_s, other_s, from_disk, page_faults)
 
     def sample_memory(self) -> None:
         """Read the tree's memory now, and raise the peaks if it is above them."""

@@ -1,4 +1,4 @@
-"""Reads /proc: each process's parent, state, CPU time and disk reads."""
+"""Reads /proc: each process's parent, state, CPU time, page faults and disk reads."""
 
 import os
 import threading
@@ -19,13 +19,20 @@ class Status(NamedTuple):
     """Its own CPU time, and that of the children that it has waited for."""
     core: int
     """The core on which it last ran."""
+    page_faults: int
+    """Those that needed no disk, counted as the CPU time is."""
 
 
 def status(pid: int) -> Status:
     """Return a process's status. Raises `OSError` if it is gone."""
     fields = _stat_fields(str(pid))
     ticks = sum(map(int, fields[11:15]))
-    return Status(zombie=fields[0] == b"Z", cpu_s=ticks / TICKS_PER_S, core=int(fields[36]))
+    return Status(
+        zombie=fields[0] == b"Z",
+        cpu_s=ticks / TICKS_PER_S,
+        core=int(fields[36]),
+        page_faults=int(fields[7]) + int(fields[8]),
+    )
 
 
 def children_by_parent() -> dict[int, list[int]]:

@@ -19,6 +19,7 @@ class Usage:
     other_cpu_s: float | None
     """The CPU time of other programs on our cores."""
     disk_read_bytes: int | None
+    page_faults: int = 0
 
     def since(self, earlier: "Usage") -> "Usage":
         """Return what was used between `earlier` and this moment."""
@@ -27,6 +28,7 @@ class Usage:
             self.cpu_s - earlier.cpu_s,
             _less(self.other_cpu_s, earlier.other_cpu_s),
             _less(self.disk_read_bytes, earlier.disk_read_bytes),
+            self.page_faults - earlier.page_faults,
         )
 
 
@@ -65,6 +67,7 @@ class Forest:
             first.cpu_s + peers_s,
             _less(first.other_cpu_s, peers_s),
             total(usage.disk_read_bytes for usage in (first, *others)),
+            sum(usage.page_faults for usage in (first, *others)),
         )
 
     def sample_memory(self) -> None:

@@ -1,4 +1,6 @@
+import mmap
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -62,3 +64,12 @@ def test_a_root_that_has_died_is_not_alive_before_it_is_waited_for(family):
     family.send_signal(signal.SIGKILL)
     wait_for(lambda: not tree.alive)
     assert family.status() == psutil.STATUS_ZOMBIE
+
+
+def test_it_counts_page_faults_as_the_kernel_does():
+    tree = ProcessTree(os.getpid())
+    before, own_before = tree.usage(), resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    with mmap.mmap(-1, 5000 * mmap.PAGESIZE) as pages:
+        pages.write(bytes(len(pages)))
+    own = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - own_before
+    assert 0 < own <= tree.usage().since(before).page_faults < before.page_faults + own

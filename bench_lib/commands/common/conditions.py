@@ -1,8 +1,9 @@
 """Warnings about what spoils a figure. Each says what happened and what to do."""
 
+import os
 from collections.abc import Sequence
 
-from ...agent.timing.readings import Warmup
+from ...agent.timing.readings import Slice, Warmup
 from ...core.model import Estimate
 from ...core.units import duration, long_duration
 from ...system import support
@@ -16,6 +17,9 @@ _FED = 0.95
 _SHORTEST_HEAD_START = 12
 _NOTABLE_HEAD_START_S = 0.25
 _NOTABLE_DISK_BYTES_PER_S = 5e6
+_NOTABLE_FAULTS_PER_S = 20_000
+_FAR_SLOWER = 2
+_FAR_MORE_FAULTS = 3
 
 WHOLE_EPOCHS = (
     "Epochs are too short to have a steady state, so the rate includes starting and ending them."
@@ -27,6 +31,11 @@ UNLIKE_EPOCHS = (
 NO_MEASUREMENT = (
     "No measurement: the trials disagree so much that the interval's top is over 10 times its "
     "bottom. Raise --trials or --budget, and stop other programs."
+)
+HEAP_LUCK = (
+    "heap-luck: the slowest trial had far more page faults than the fastest. Most likely malloc "
+    "gives a large batch's memory back, and has to map it again. To keep it, run with "
+    "MALLOC_TRIM_THRESHOLD_=1000000000 MALLOC_MMAP_THRESHOLD_=1000000000, in training too."
 )
 
 
@@ -80,6 +89,18 @@ def drained_buffer(warmups: Sequence[Warmup], step_s: float | None) -> list[str]
         f"buffer-drains: at least {batches:,} batches are ready at the start, and hide a source "
         "that is slower than the step. These figures are from after that buffer has drained."
     ]
+
+
+def heap_luck(trials: Sequence[tuple[Slice, Usage]]) -> list[str]:
+    """Warn if trials of the same code differ widely in speed, and their page faults with it."""
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ:
+        return []
+    fastest, *_, slowest = sorted(trials, key=lambda trial: trial[0].seconds / trial[0].samples)
+    (fast, fast_usage), (slow, slow_usage) = fastest, slowest
+    far_slower = slow.seconds / slow.samples > _FAR_SLOWER * fast.seconds / fast.samples
+    few, many = fast_usage.page_faults / fast.delivered, slow_usage.page_faults / slow.delivered
+    notable = slow_usage.page_faults > _NOTABLE_FAULTS_PER_S * slow_usage.wall_s
+    return [HEAP_LUCK] if far_slower and notable and many > _FAR_MORE_FAULTS * few else []
 
 
 def straggling_rank(rates: Sequence[Estimate]) -> list[str]:

@@ -121,6 +121,7 @@ class _Side:
                 sum(turn.cpu_s for turn in turns),
                 total(turn.other_cpu_s for turn in turns),
                 total(turn.disk_read_bytes for turn in turns),
+                sum(turn.page_faults for turn in turns),
             )
         other_s = own.other_cpu_s
         if other_s is not None:
