@@ -103,8 +103,9 @@ def _detect(points: list[Point]) -> Trend:
     basis, speeds = _steadiest(points)
     places = list(speeds)
     values = list(speeds.values())
-    errors = [cost.error for place in places if (cost := points[place].paired_cost)]
-    steps = find_steps(values, errors if basis == "paired cost" else None)
+    paired = basis == "paired cost"
+    errors = [cost.error for place in places if paired and (cost := points[place].paired_cost)]
+    steps = find_steps(values, errors if paired else None)
     changes = [
         Change(
             step.ratio,
@@ -116,13 +117,14 @@ def _detect(points: list[Point]) -> Trend:
         for step in steps
     ]
     level = [math.log(value) for value in values[steps[-1].position if steps else 0 :]]
-    if fresh := _fresh_change(level, basis):
+    if fresh := _fresh_change(level, basis, errors):
         count, ratio = fresh
         first = places[-count]
         changes.append(Change(ratio, places[-count - 1], first, first, True, confirmed=False))
-    enough = len(values) > (1 if basis == "paired cost" else MIN_POINTS)
-    detectable = -math.expm1(-_least_change(level[:-1] or level, 1, basis)) if enough else None
-    return Trend(basis, speeds, changes, detectable)
+    if len(values) <= (1 if paired else MIN_POINTS):
+        return Trend(basis, speeds, changes, None)
+    least = _least_change(level[:-1] or level, 1, basis, errors)
+    return Trend(basis, speeds, changes, -math.expm1(-least))
 
 
 def _steadiest(points: list[Point]) -> tuple[Basis, dict[int, float]]:
@@ -140,7 +142,7 @@ def _steadiest(points: list[Point]) -> tuple[Basis, dict[int, float]]:
     return "raw timing", raw
 
 
-def _fresh_change(logs: list[float], basis: Basis) -> tuple[int, float] | None:
+def _fresh_change(logs: list[float], basis: Basis, errors: list[float]) -> tuple[int, float] | None:
     """Return how many of the last points stand clear of those before them, and by what ratio."""
     found = []
     for count in range(1, min(_LONGEST_FRESH_RUN + 1, len(logs))):
@@ -148,7 +150,7 @@ def _fresh_change(logs: list[float], basis: Basis) -> tuple[int, float] | None:
         level = median(earlier)
         shifts = [value - level for value in logs[-count:]]
         shift = median(shifts)
-        clearance = abs(shift) / _least_change(earlier, count, basis)
+        clearance = abs(shift) / _least_change(earlier, count, basis, errors)
         if shift > 0 and not count < MIN_POINTS <= len(earlier):
             continue  # One slow start would make a gain of every case, and a gain can wait.
         # Each point must have made most of the move, or one outlier would carry its neighbours.
@@ -157,12 +159,17 @@ def _fresh_change(logs: list[float], basis: Basis) -> tuple[int, float] | None:
     return max(found)[1:] if found else None
 
 
-def _least_change(earlier: list[float], count: int, basis: Basis) -> float:
-    """Return the least shift in logarithm, over `count` new points, that noise hardly gives."""
+def _least_change(earlier: list[float], count: int, basis: Basis, errors: list[float]) -> float:
+    """Return the least shift in logarithm, over `count` new points, that noise hardly gives.
+
+    `errors` are the standard errors of paired costs. A new point may be noisier than the others.
+    """
     earlier = earlier[-RECENT_POINTS:]
     level = median(earlier)
     seen = _SD_PER_MEAN_DEVIATION * fmean(abs(value - level) for value in earlier)
     freedom = _USUAL_NOISE_POINTS + len(earlier) - 1
     squares = _USUAL_NOISE_POINTS * _USUAL_NOISE[basis] ** 2 + len(earlier) * seen**2
-    error = math.sqrt(squares / freedom * (1 / count + 1 / len(earlier)))
+    variance = squares / freedom
+    own_variance = sum(error**2 for error in errors[-count:]) / count
+    error = math.sqrt(max(variance, own_variance) / count + variance / len(earlier))
     return max(float(stdtrit(freedom, 1 - _FALSE_DROP_CHANCE)) * error, math.log1p(MIN_CHANGE))

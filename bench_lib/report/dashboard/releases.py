@@ -38,7 +38,7 @@ def _name(release: Release) -> str:
 def _card(collected: Collected, record: Record, releases: list[Release]) -> Card:
     first = next((release for release in releases if release.ratio), releases[0])
     notes = [(cells.status(r.status), f"{_name(r)}: {r.reason}") for r in releases if r.reason]
-    notes += cells.notes("step", (text for r in releases for text in r.explanation))
+    notes += cells.notes("step", (" ".join(r.explanation) for r in releases if r.explanation))
     warnings = cells.first_sentences(text for r in releases for text in r.warnings)
     notes += cells.notes("warning", dict.fromkeys(warnings), "warn")
     tags = cells.entry_tags(collected, record, first)

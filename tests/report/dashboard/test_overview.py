@@ -126,6 +126,21 @@ def test_a_paired_step_shows_on_its_first_commit_and_never_across_anchors(tmp_pa
     assert titles(tmp_path) == ["1 case got slower"]
 
 
+@pytest.mark.parametrize(
+    ("samples", "slower"), [([1.17, 1.18, 1.18, 1.19], True), ([1.0, 1.1, 1.26, 1.4], False)]
+)
+def test_a_paired_cost_that_is_noisy_itself_is_no_drop(tmp_path, samples, slower):
+    for index, cost in enumerate([1, 1.02, 0.99, 1.01, 0.98, 1, 1.18]):
+        path = save_asv(tmp_path, index, {"a/b": 1.0})
+        document = json.loads(path.read_text())
+        document["result_columns"] += ["stats_repeat", "samples"]
+        pairs = samples if cost > 1.1 else [cost] * 4
+        row = [[cost], [["'a/b'"]], "anchor", None, None, [4], [pairs]]
+        document["results"][f"{synthetic.SUITE}.track_paired_cost"] = row
+        synthetic.write_json(path, document)
+    assert any("got slower" in title for title in titles(tmp_path)) is slower
+
+
 def test_a_failed_audit_is_a_headline_and_out_of_the_ranking_until_mended_code_is_run(tmp_path):
     sweep = [result(OWN, 100 * (1 + n), num_workers=n) for n in (0, 2, 4)]
     save(tmp_path, 0, sweep)

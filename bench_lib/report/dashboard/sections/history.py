@@ -23,7 +23,8 @@ _SEARCHED_POINTS = 100
 def blocks(collected: Collected) -> list[Block]:
     drawn = sorted(filter(has_history, collected.series), key=_changed_first)
     cards = {series: history_card(series, collected.repository) for series in drawn}
-    steps = [(series, change) for series in drawn for change in trend_of(series).changes]
+    replaced = collected.replaced
+    steps = [(s, change) for s in drawn if s not in replaced for change in trend_of(s).changes]
     steps.sort(key=lambda pair: pair[0].points[pair[1].position].date, reverse=True)
     intro = (
         "Changed cases come first; open a line for its chart and commits. Higher is faster. "
@@ -31,7 +32,6 @@ def blocks(collected: Collected) -> list[Block]:
         "until it has lasted, unless the figures are paired."
     )
     older = "Newer libraries, or a newer revision of the workload, have started a new series."
-    replaced = collected.replaced
     return [
         Cards("History", [c for s, c in cards.items() if s not in replaced], intro, "list"),
         replace(changes_table("Every step", steps), on_loader_pages=False),
