@@ -7,12 +7,14 @@ from pathlib import Path
 import pytest
 
 from bench_lib.core.model import SCHEMA
+from bench_lib.integrations import asv_anchors
 from bench_lib.report.dashboard.collect import collect
 from bench_lib.store import asv_results, pytest_results, records
+from bench_lib.store.kinds import KINDS
 
 RELEASED = Path(__file__).with_name("released")
-COMMANDS = ["run", "compare", "gate", "audit", "league", "diagnose", "tune", "watch"]
-every_schema = pytest.mark.parametrize("schema", range(1, SCHEMA + 1))
+PYTEST_FILES = sorted(path.name for path in RELEASED.glob("schema-*-pytest*.json"))
+RECORDS = sorted({path.name for path in RELEASED.glob("schema-*.json")} - set(PYTEST_FILES))
 
 
 def assert_holds(found, stored):
@@ -27,16 +29,19 @@ def assert_holds(found, stored):
         assert found == stored
 
 
-@every_schema
-@pytest.mark.parametrize("command", COMMANDS)
-def test_a_file_of_every_released_schema_opens_whole(schema, command):
-    path = RELEASED / f"schema-{schema}-{command}.json"
+def test_every_kind_of_result_has_a_sample_of_the_present_schema():
+    assert {f"schema-{SCHEMA}-{kind}.json" for kind in KINDS} <= {*RECORDS, *PYTEST_FILES}
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_a_released_record_opens_whole(name):
+    path = RELEASED / name
     assert_holds(records.to_document(records.read(path)), json.loads(path.read_text()))
 
 
-@every_schema
-def test_a_released_pytest_file_opens_whole(schema):
-    path = RELEASED / f"schema-{schema}-pytest.json"
+@pytest.mark.parametrize("name", PYTEST_FILES)
+def test_a_released_pytest_file_opens_whole(name):
+    path = RELEASED / name
     stored = json.loads(path.read_text())["dlbench"]
     assert_holds(records.to_document(pytest_results.read(path)), stored)
 
@@ -47,6 +52,19 @@ def test_a_released_asv_file_keeps_every_case_and_figure():
     gpt = cases["mock-gpt/torch"]
     found = (gpt.samples_per_s.value, gpt.first_batch_s, gpt.peak_memory_bytes, gpt.relative_cost)
     assert found == pytest.approx((1 / 9.360565e-05, 0.005796973, 167_047_168, 0.4628743))
+
+
+def test_a_released_asv_file_keeps_its_paired_costs():
+    cases = asv_results.read(RELEASED / "asv-2-paired.json").cases
+    costs = {case.label: case.paired_cost for case in cases if case.paired_cost}
+    assert len(costs) == 65
+    assert costs["mock-gpt/torch"].value == pytest.approx(1.00265, abs=1e-5)
+
+
+def test_released_anchors_are_still_read():
+    anchor = "8cd3cc6a4fc478942d3beb462dacb5e9559f01ee"
+    found = asv_anchors._read(RELEASED / "anchors.jsonl", "TokenFile 1.1")
+    assert found == {anchor: {"token-file/torch": anchor, "token-file/batched": anchor}}
 
 
 def test_the_results_in_this_repository_all_open():
