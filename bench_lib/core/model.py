@@ -450,6 +450,8 @@ class Audit(Entry):
     coverage: dict[str, Coverage] = field(default_factory=dict)
     """What became of the check for each code."""
     warnings: tuple[str, ...] = ()
+    distinct_samples: int | None = None
+    """How many different contents a whole epoch has. None if they are augmented or drawn."""
 
 
 @dataclass(frozen=True)

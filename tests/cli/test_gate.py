@@ -92,6 +92,15 @@ def test_a_gate_says_what_got_slower_and_wrong_and_leaves_the_tree_untouched(
     assert snapshot(project) == before
 
 
+def test_a_gate_fails_a_dataset_that_gives_one_row_for_two_indices(dlbench_here, tmp_path):
+    commit(tmp_path, {"data.py": ROWS, "pace.py": pace()})
+    write_files(tmp_path, {"data.py": ROWS.replace("[index]", "[index // 2]")})
+    done = dlbench_here("gate", f"{tmp_path}/data.py:make", "--base", "HEAD", *QUICKLY)
+    [found] = json.loads(done.stdout)["comparisons"]
+    assert done.returncode == 1
+    assert [f["counts"] for f in found["findings"]] == [{"delivered": 40, "repeated": 20}]
+
+
 def test_a_gate_passes_an_unchanged_tree(dlbench_here, tmp_path):
     commit(tmp_path, {"data.py": ROWS, "pace.py": pace()})
     done = dlbench_here("gate", f"{tmp_path}/data.py:make", "--base", "HEAD", *QUICKLY)

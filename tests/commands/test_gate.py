@@ -50,6 +50,22 @@ def test_only_a_fault_that_the_base_lacks_fails_the_gate(base, head, fails):
     assert with_audits(GATED, base, head).regressed == fails
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "samples", "fails"),
+    [
+        pytest.param(1000, 500, 1000, True, id="half are replaced by copies"),
+        pytest.param(1000, 970, 1000, False, id="a few look alike"),
+        pytest.param(600, 500, 1000, False, id="the data is full of equal rows"),
+        pytest.param(1000, 1000, 2000, False, id="the dataset is read twice"),
+        pytest.param(1000, 500, 500, False, id="the dataset is smaller"),
+        pytest.param(None, 500, 1000, False, id="augmentation hid the base's copies"),
+    ],
+)
+def test_copies_fail_the_gate_where_they_replace_other_samples(before, after, samples, fails):
+    head = replace(SOUND, samples=samples, distinct_samples=after)
+    assert with_audits(GATED, replace(SOUND, distinct_samples=before), head).regressed == fails
+
+
 def test_a_fault_that_a_longer_look_finds_at_the_base_is_not_new():
     def audit(subject):
         seen = subject.case.target == "head" or subject.options.budget > 10

@@ -14,6 +14,7 @@ from .datasets import judge_mutation, judge_ranks_alike
 from .evidence import Evidence
 from .gathering import gather
 from .mixing import judge_mixing
+from .multisets import distinct
 from .order import judge_order
 from .randomness import judge_randomness
 from .replay import judge_replay
@@ -63,6 +64,7 @@ def _filled_in(audit: Audit, evidence: Evidence, checks: Checklist, subject: Sub
     notes = [*subject.not_restored, *first.traits.notes]
     if subject.in_process and checks.failed("mutated-samples"):
         notes.append("The loader edits its stored samples, and not all edits can be undone")
+    countable = first.ended and evidence.deterministic and not evidence.resampled
     return replace(
         audit,
         status="invalid" if errors else "ok",
@@ -71,6 +73,7 @@ def _filled_in(audit: Audit, evidence: Evidence, checks: Checklist, subject: Sub
         headline=_headline(evidence, checks),
         coverage=checks.coverage,
         samples=first.samples,
+        distinct_samples=distinct(first.keys(by_id=False)) if countable else None,
         digest=f"{total % 2**64:016x}" if digested.readable else None,
         complete=first.ended,
         told_apart_by="id" if evidence.id_field else "index" if evidence.identified else "content",

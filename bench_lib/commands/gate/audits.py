@@ -7,12 +7,15 @@ from ...core.model import Audit, Comparison, Finding
 from ...runner.handle import Subject
 from ..audit.audit import audit_subject
 from ..audit.checklist import listed
+from ..audit.differences import REPEATS
 
 BRIEF_BUDGET_S = 10.0
 _SECOND_LOOK = 4
 _WORSE_FACTOR = 2
 _WORSE_FLOOR = 0.01
 """A fault that both sides have is new if its share of the samples grew past both of these."""
+_COPIES_FLOOR = 0.1
+"""The floor for samples that only look alike, as some do by chance in any data."""
 _SHARES = (("repeated", "delivered"), ("missing", "expected"), ("missing", "dataset"))
 _RANKS = {"note": 0, "warning": 1, "error": 2}
 
@@ -56,7 +59,28 @@ def with_audits(comparison: Comparison, base: Audit, head: Audit) -> Comparison:
 def new_findings(base: Audit, head: Audit) -> tuple[Finding, ...]:
     """Return the head's findings that the base lacks, or has in a far milder form."""
     new = [f for f in head.findings if not any(_covers(known, f) for known in base.findings)]
+    if not any(finding.code == REPEATS for finding in new):
+        new += _new_copies(base, head)
     return tuple(_as_a_loss(finding, base, head) for finding in new)
+
+
+def _new_copies(base: Audit, head: Audit) -> Iterator[Finding]:
+    """Seen alone, equal rows may be the data's own. Where they replace the base's, they are not."""
+    if not (base.samples and head.samples and base.distinct_samples and head.distinct_samples):
+        return
+    repeated = head.samples - head.distinct_samples
+    before, after = 1 - base.distinct_samples / base.samples, repeated / head.samples
+    lost = head.distinct_samples < base.distinct_samples
+    if lost and after > max(_WORSE_FACTOR * before, before + _COPIES_FLOOR):
+        yield Finding(
+            REPEATS,
+            "warning",
+            f"An epoch of {head.samples:,} samples has only {head.distinct_samples:,} different "
+            f"ones, where the base has {base.distinct_samples:,}.",
+            "Look at how the dataset finds a sample's row. If the copies are meant, gate them "
+            "with --no-audit.",
+            {"delivered": head.samples, "repeated": repeated},
+        )
 
 
 def _covers(known: Finding, finding: Finding) -> bool:
