@@ -29,7 +29,7 @@ _BUILT_IN = Options(budget=1.2, trials=4)
 _BUILT_IN_WITH_WORKERS = Options(budget=3.5, trials=5)
 """Few pairs with many turns: turns average most of the noise out, and starting a pair is slow."""
 _TRIALS_FOR_A_VERDICT = 15
-_MOST_TRIALS_FOR_A_VERDICT = 45
+_MOST_TRIALS_FOR_A_VERDICT = 100
 _ERROR_FOR_A_VERDICT = 0.03
 """asv's rank test asks for p < 0.002. At this standard error it sees a slowdown of 20%."""
 _BUILT_IN_LIMIT_S = 15.0
