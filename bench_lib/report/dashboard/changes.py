@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 from scipy.special import stdtrit
 
+from ...stats.intervals import standard_error
 from ...stats.steps import MIN_CHANGE, MIN_POINTS, find_steps
 from .series import Point, Series
 
@@ -104,7 +105,7 @@ def _detect(points: list[Point]) -> Trend:
     places = list(speeds)
     values = list(speeds.values())
     paired = basis == "paired cost"
-    errors = [cost.error for place in places if paired and (cost := points[place].paired_cost)]
+    errors = [_own_error(points[place], basis) for place in places]
     steps = find_steps(values, errors if paired else None)
     changes = [
         Change(
@@ -142,6 +143,16 @@ def _steadiest(points: list[Point]) -> tuple[Basis, dict[int, float]]:
     return "raw timing", raw
 
 
+def _own_error(point: Point, basis: Basis) -> float:
+    """Return the standard error of a point's figure as a share of it, or 0 if it is not known."""
+    if basis == "paired cost":
+        return point.paired_cost.error if point.paired_cost else 0
+    trials = point.result.trials if point.result else ()
+    costs = [t.relative_cost if basis == "relative cost" else t.seconds_per_sample for t in trials]
+    logs = [math.log(cost) for cost in costs if cost]
+    return standard_error(logs) if len(logs) > 1 else 0
+
+
 def _fresh_change(logs: list[float], basis: Basis, errors: list[float]) -> tuple[int, float] | None:
     """Return how many of the last points stand clear of those before them, and by what ratio."""
     found = []
@@ -162,7 +173,7 @@ def _fresh_change(logs: list[float], basis: Basis, errors: list[float]) -> tuple
 def _least_change(earlier: list[float], count: int, basis: Basis, errors: list[float]) -> float:
     """Return the least shift in logarithm, over `count` new points, that noise hardly gives.
 
-    `errors` are the standard errors of paired costs. A new point may be noisier than the others.
+    `errors` are the points' own standard errors. A new point may be noisier than the others.
     """
     earlier = earlier[-RECENT_POINTS:]
     level = median(earlier)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -95,7 +96,7 @@ def _once(
 
 def _label(text: str) -> str:
     """Escape a text. Labels have no spaces, so offer the line breaks that read best."""
-    return do_mark_safe(escape(text).replace("[", "<wbr>[").replace(",", ",<wbr>"))
+    return do_mark_safe(re.sub(r"(?=\[)|(?<=,)(?!\d)", "<wbr>", escape(text)))
 
 
 def _exported(*lines: Fields) -> str:

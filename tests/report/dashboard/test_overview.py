@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from bench_lib.core.model import Audit, Finding
+from bench_lib.core.model import Audit, Finding, Trial
 from bench_lib.report.dashboard.collect import collect
 from bench_lib.report.dashboard.fastest import fastest_table
 from bench_lib.report.dashboard.headlines import headlines
@@ -99,6 +99,15 @@ def test_a_fresh_drop_is_shown_as_unconfirmed(tmp_path, later):
     [card] = history.blocks(collect(tmp_path))[0].items
     assert card.strip[2].text == "▼ 42% slower, unconfirmed"
     assert card.strip[2].note == "00050005..00060006"
+
+
+@pytest.mark.parametrize(("seconds", "slower"), [((1.6, 1.7, 1.8), True), ((0.9, 1.7, 3), False)])
+def test_a_rate_whose_own_trials_disagree_is_no_drop(tmp_path, seconds, slower):
+    for index, rate in enumerate([100, 108, 95, 103, 91, 99]):
+        save(tmp_path, index, [result(OWN, rate)])
+    trials = tuple(Trial(100, each, 0, 0, 0) for each in seconds)
+    save(tmp_path, 6, [replace(result(OWN, 58), trials=trials)])
+    assert any("got slower" in title for title in titles(tmp_path)) is slower
 
 
 def test_an_all_clear_names_a_drop_that_would_have_shown_and_yields_to_a_gate(tmp_path):

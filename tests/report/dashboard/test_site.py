@@ -44,6 +44,10 @@ def test_points_link_to_their_commits_and_the_site_leaves_the_tree_clean(tmp_pat
     assert not (out / ".gitignore").exists()
 
 
+def test_a_line_may_break_between_settings_but_not_within_a_number():
+    assert site._label("a[b=1,c=2]: 1,600") == "a<wbr>[b=1,<wbr>c=2]: 1,600"
+
+
 def test_a_folder_that_it_did_not_make_is_refused(results):
     before = contents(results)
     with pytest.raises(UsageError, match="did not write"):
