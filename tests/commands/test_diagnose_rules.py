@@ -230,6 +230,12 @@ def test_a_buffer_drains_only_if_its_source_is_slower_than_the_step(step_s, drai
     assert Profile(raw, cores=2).batch_s == pytest.approx(0.04, rel=0.01)
 
 
+@pytest.mark.parametrize("batches", [249, 252, 256])
+def test_the_burst_that_a_run_ends_in_does_not_raise_its_rate(batches):
+    raw = recorded(batches, computing=1e-5, waiting=lambda n: 1.2 * (n >= 128 and n % 30 == 8))
+    assert Profile(raw, cores=2).batch_s == pytest.approx(0.04, rel=0.01)
+
+
 def test_a_training_loop_that_starts_to_wait_has_drained_its_buffer():
     raw = recorded(workers=1, step_s=0.02, waiting=0.04, wait=lambda n: 0.02 * (n > 60))
     assert {cause.code for cause in rules.findings_of(raw, 2)} == {"buffer-drains", "fetch-waits"}

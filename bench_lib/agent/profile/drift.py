@@ -87,7 +87,13 @@ def settled(timeline: Sequence[Interval]) -> Interval:
 
     An interval ends when a batch arrives, so this runs from the end of one stall to another.
     """
-    return joined(timeline[_settling_intervals(timeline) :] or timeline)
+    later = timeline[_settling_intervals(timeline) :] or timeline
+    whole = joined(later)
+    free_s = _FREE_SHARE * whole.seconds / (whole.batches or 1)
+    free = list(takewhile(lambda i: i.seconds < i.batches * free_s, reversed(later)))
+    # The run may have ended within a burst. A longer free stretch is a loader that has sped up.
+    in_a_burst = 0 < sum(interval.batches for interval in free) < whole.batches / 2
+    return joined(later[: -len(free)]) if in_a_burst else whole
 
 
 def head_start(timeline: Sequence[Interval]) -> int:
