@@ -451,7 +451,7 @@ class Audit(Entry):
     """What became of the check for each code."""
     warnings: tuple[str, ...] = ()
     distinct_samples: int | None = None
-    """How many different contents a whole epoch has. None if they are augmented or drawn."""
+    """How many samples differ in content. None if the epoch is partial, augmented or resampled."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ The dlbench that defines the benchmarks times both sides, so it needs no help fr
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
-from math import log
 from statistics import median
 from typing import Any
 
@@ -21,7 +20,7 @@ from ..errors import UsageError
 from ..runner.handle import Subject
 from ..runner.launcher import CodeSource, Launcher
 from ..runner.subjects import in_fresh_processes
-from ..stats.intervals import standard_error
+from ..stats.intervals import relative_error
 from .asv_anchors import Series
 from .asv_sources import Sources
 
@@ -90,8 +89,8 @@ def _needs_more_pairs(pairing: _Pairing) -> bool:
 
 def too_noisy_for_a_verdict(result: Result) -> bool:
     """Whether asv needs more pairs. Only their spread counts, so no verdict is favoured."""
-    logs = [log(trial.ratio) for trial in result.trials if trial.ratio]
-    return len(logs) > 1 and standard_error(logs) > _ERROR_FOR_A_VERDICT
+    ratios = [trial.ratio for trial in result.trials if trial.ratio]
+    return relative_error(ratios) > _ERROR_FOR_A_VERDICT
 
 
 def _pair(

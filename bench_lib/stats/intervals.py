@@ -104,5 +104,10 @@ def standard_error(values: Sequence[float]) -> float:
     return stdev(values) / math.sqrt(len(values))
 
 
+def relative_error(values: Sequence[float]) -> float:
+    """Return the standard error of positive figures as a share of them; 0 for fewer than two."""
+    return standard_error([math.log(value) for value in values]) if len(values) > 1 else 0
+
+
 def _t(count: int, quantile: float) -> float:
     return float(stdtrit(count - 1, quantile))

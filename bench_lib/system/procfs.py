@@ -20,7 +20,7 @@ class Status(NamedTuple):
     core: int
     """The core on which it last ran."""
     page_faults: int
-    """Those that needed no disk, counted as the CPU time is."""
+    """Its minor page faults, and those of the children that it has waited for."""
 
 
 def status(pid: int) -> Status:

@@ -15,7 +15,7 @@ _WORSE_FACTOR = 2
 _WORSE_FLOOR = 0.01
 """A fault that both sides have is new if its share of the samples grew past both of these."""
 _COPIES_FLOOR = 0.1
-"""The floor for samples that only look alike, as some do by chance in any data."""
+"""A higher floor for samples of equal content, since any data has a few by chance."""
 _SHARES = (("repeated", "delivered"), ("missing", "expected"), ("missing", "dataset"))
 _RANKS = {"note": 0, "warning": 1, "error": 2}
 
@@ -65,19 +65,22 @@ def new_findings(base: Audit, head: Audit) -> tuple[Finding, ...]:
 
 
 def _new_copies(base: Audit, head: Audit) -> Iterator[Finding]:
-    """Seen alone, equal rows may be the data's own. Where they replace the base's, they are not."""
+    """Find copies that take the place of samples which the base delivers.
+
+    One audit cannot call equal rows a fault, since the data may really hold them.
+    """
     if not (base.samples and head.samples and base.distinct_samples and head.distinct_samples):
         return
     repeated = head.samples - head.distinct_samples
     before, after = 1 - base.distinct_samples / base.samples, repeated / head.samples
     lost = head.distinct_samples < base.distinct_samples
-    if lost and after > max(_WORSE_FACTOR * before, before + _COPIES_FLOOR):
+    if lost and _far_worse(before, after, _COPIES_FLOOR):
         yield Finding(
             REPEATS,
             "warning",
             f"An epoch of {head.samples:,} samples has only {head.distinct_samples:,} different "
             f"ones, where the base has {base.distinct_samples:,}.",
-            "Look at how the dataset finds a sample's row. If the copies are meant, gate them "
+            "Look at how the dataset finds a sample's row. If the copies are meant, run the gate "
             "with --no-audit.",
             {"delivered": head.samples, "repeated": repeated},
         )
@@ -89,7 +92,11 @@ def _covers(known: Finding, finding: Finding) -> bool:
     before, after = _share(known), _share(finding)
     if before is None or after is None:
         return True
-    return after <= max(_WORSE_FACTOR * before, before + _WORSE_FLOOR)
+    return not _far_worse(before, after, _WORSE_FLOOR)
+
+
+def _far_worse(before: float, after: float, floor: float) -> bool:
+    return after > max(_WORSE_FACTOR * before, before + floor)
 
 
 def _share(finding: Finding) -> float | None:

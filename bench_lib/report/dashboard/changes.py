@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from scipy.special import stdtrit
 
-from ...stats.intervals import standard_error
+from ...stats.intervals import relative_error
 from ...stats.steps import MIN_CHANGE, MIN_POINTS, find_steps
 from .series import Point, Series
 
@@ -105,7 +105,9 @@ def _detect(points: list[Point]) -> Trend:
     places = list(speeds)
     values = list(speeds.values())
     paired = basis == "paired cost"
-    errors = [_own_error(points[place], basis) for place in places]
+    # Of unpaired points, only the newest are judged by their own error.
+    judged = places if paired else places[-_LONGEST_FRESH_RUN:]
+    errors = [_own_error(points[place], basis) for place in judged]
     steps = find_steps(values, errors if paired else None)
     changes = [
         Change(
@@ -149,8 +151,7 @@ def _own_error(point: Point, basis: Basis) -> float:
         return point.paired_cost.error if point.paired_cost else 0
     trials = point.result.trials if point.result else ()
     costs = [t.relative_cost if basis == "relative cost" else t.seconds_per_sample for t in trials]
-    logs = [math.log(cost) for cost in costs if cost]
-    return standard_error(logs) if len(logs) > 1 else 0
+    return relative_error([cost for cost in costs if cost])
 
 
 def _fresh_change(logs: list[float], basis: Basis, errors: list[float]) -> tuple[int, float] | None:
@@ -173,7 +174,7 @@ def _fresh_change(logs: list[float], basis: Basis, errors: list[float]) -> tuple
 def _least_change(earlier: list[float], count: int, basis: Basis, errors: list[float]) -> float:
     """Return the least shift in logarithm, over `count` new points, that noise hardly gives.
 
-    `errors` are the points' own standard errors. A new point may be noisier than the others.
+    `errors` are the last points' own standard errors. A new point may be noisier than the others.
     """
     earlier = earlier[-RECENT_POINTS:]
     level = median(earlier)

@@ -57,7 +57,7 @@ def _about_the_folder(collected: Collected) -> list[Headline]:
 
 
 def _own_cards(collected: Collected, workers: list[Card]) -> list[Card]:
-    """Return a card for each of the user's loaders: those with a chart, then the latest first."""
+    """Return a card for each own loader, the latest first. Those with no chart go last."""
     own = [(key, facts) for key, facts in facts_of(collected).items() if is_own(key[0])]
     own.sort(key=lambda pair: max(pair[1].dates), reverse=True)
     keys = dict.fromkeys(key for _, facts in own for s in facts.series for key in s.given)
