@@ -33,7 +33,7 @@ test: lint
 	$(TEST)
 
 test-slow: $(TOOLS_INSTALLED)
-	$(TEST) -m 'slow and not league and not frameworks and not package'
+	$(TEST) -m 'slow and not league and not frameworks and not package and not storage and not media and not cluster'
 
 test-league: $(TOOLS_INSTALLED) $(PEERS_INSTALLED)
 	$(BIN)/pytest -m league tests/league

@@ -114,6 +114,7 @@ _BATCHED = {
     "collate-pairs": _BUCKET,
     "collate-causal": _BUCKET,
     "token-file": _MATERIALISE,
+    "images": {"cache": Setting("off", "what is kept on disk", choices=("off", "decoded"))},
 }
 """The workloads of `bench_lib.loading`, each with the settings that it adds there."""
 
