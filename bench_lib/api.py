@@ -1,5 +1,6 @@
 """The Python interface. It prints nothing and saves nothing."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any, ClassVar
@@ -13,6 +14,7 @@ from .commands.run import Sweep, measure_subject, run_sweeps
 from .commands.show import Shown, show_subject
 from .commands.tune.tune import tune_subject
 from .core import model
+from .core.catalogue import reads_bucket
 from .core.options import EPOCHS, FEWEST_TRIALS, THRESHOLD, TIMEOUT_S, Options
 from .core.privacy import for_display
 from .core.selection import as_sweep, combinations, select_cases, split_grid
@@ -102,13 +104,14 @@ def measure(
     sample_field: str | None = None,
     samples_per_batch: int | None = None,
     allow_writes: bool = False,
+    s3: str | os.PathLike[str] | None = None,
 ) -> Result:
     """Measure one loader. Times are in seconds.
 
     `target` is `"mock-gpt/torch"` or `"file.py:function"`, measured in fresh processes, or a
     live loader, dataset or function, measured in this one. A loader that fails gives a result
     whose `status` says so; wrong usage raises `UsageError`. The writes of a `"script:train.py"`
-    are set aside, unless `allow_writes` is given.
+    are set aside, unless `allow_writes` is given. `s3` is a folder to serve as a bucket.
     """
     options = _options_among(locals())
     with Launcher() as launcher:
@@ -126,6 +129,7 @@ def compare(
     sample_field: str | None = None,
     samples_per_batch: int | None = None,
     allow_writes: bool = False,
+    s3: str | os.PathLike[str] | None = None,
 ) -> Comparisons:
     """Compare loaders by interleaving them. The first case is the baseline.
 
@@ -156,6 +160,7 @@ def audit(
     sample_field: str | None = None,
     samples_per_batch: int | None = None,
     allow_writes: bool = False,
+    s3: str | os.PathLike[str] | None = None,
 ) -> Audit:
     """Check which samples a loader delivers, across workers and ranks, and what is in them.
 
@@ -204,6 +209,7 @@ def diagnose(
     sample_field: str | None = None,
     samples_per_batch: int | None = None,
     allow_writes: bool = False,
+    s3: str | os.PathLike[str] | None = None,
 ) -> Diagnosis:
     """Split a batch's cost into stages, name the faults, and try the settings that may mend them.
 
@@ -230,6 +236,7 @@ def tune(
     sample_field: str | None = None,
     samples_per_batch: int | None = None,
     allow_writes: bool = False,
+    s3: str | os.PathLike[str] | None = None,
 ) -> Tuning:
     """Search for the settings that suit a run of `epochs`, within `max_memory` bytes.
 
@@ -273,13 +280,15 @@ def measure_one(
 def _options_among(arguments: Mapping[str, Any]) -> Options:
     """Return the options that a function's arguments give: those with the name of a field."""
     names = {field.name for field in fields(Options)}
-    return Options(**{name: value for name, value in arguments.items() if name in names})
+    given = {name: value for name, value in arguments.items() if name in names}
+    return Options(**given | ({"s3": os.fspath(given["s3"])} if given.get("s3") else {}))
 
 
 def _can_share_this_process(cases: Sequence[model.Case]) -> bool:
     # accelerate keeps its precision and device for the whole process.
     accelerated = sum(case.built_in and case.target.endswith("/accelerate") for case in cases)
-    return accelerated < 2 and not any(case.ranks or case.script for case in cases)
+    apart = any(case.ranks or case.script or reads_bucket(case, None) for case in cases)
+    return accelerated < 2 and not apart
 
 
 def _with_ranks(settings: Mapping[str, Any] | None, ranks: int | None) -> Mapping[str, Any]:

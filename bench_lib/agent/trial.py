@@ -44,6 +44,7 @@ def main(connection: "Connection[Any, Any]", spec: dict[str, Any]) -> None:
     folder = Path(spec["folder"])
     _become_a_fresh_process(folder, keep_temporary_files=not case.built_in)
     _reseed()
+    os.environ.update(spec["endpoint"])
     with _reporting(connection):
         sys.path[1:1] = [path for path in spec["path"] if path not in sys.path]
         os.chdir(spec["working_folder"])
@@ -100,7 +101,8 @@ def _serve_script(
     """Be the trial or, where that is safe, fork all of them, so that the script starts once."""
     with _reporting(connection):
         _follow_thread_setting(threads)
-        if spec["place"] or not _can_host(connection):
+        # The script's S3 client is bound to this trial's endpoint.
+        if spec["place"] or spec["endpoint"] or not _can_host(connection):
             _serve(connection, spec, taken.prepare(_loader_settings(spec)))
         random_state = random.getstate()
 

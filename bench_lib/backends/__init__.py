@@ -5,10 +5,12 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+from ..core.buckets import S3_SETTINGS
 from ..core.catalogue import BACKENDS, all_settings, built_in_case
 from ..core.settings import Settings
-from ..errors import not_installed
-from ..workloads.base import CaseSettings, WorkloadPlan
+from ..core.workload_settings import LOCAL_STORAGE
+from ..errors import UnsupportedError, not_installed
+from ..workloads.base import CaseSettings, WorkloadPlan, refuse_changes
 from .storage import from_files
 
 __all__ = ["prepare"]
@@ -25,8 +27,20 @@ def prepare(target: str, settings: Settings) -> Callable[[], Iterable[Any]]:
     if package and find_spec(package) is None:
         raise not_installed(package)
     plan, case_settings = plan_of(target, settings)
+    if case_settings.get("storage") == "s3":
+        plan = _from_bucket(plan, case_settings, name)
+    elif "storage" in case_settings:
+        refuse_changes(case_settings, S3_SETTINGS, "without storage=s3")
     build = import_module(f".{name}_backend", __name__).prepare(plan, case_settings)
     return from_files(build, plan.storage, case_settings)
+
+
+def _from_bucket(plan: WorkloadPlan, settings: CaseSettings, backend: str) -> WorkloadPlan:
+    if backend == "batched":
+        raise UnsupportedError("bench_lib.loading reads local files; use torch with fetch=batch")
+    refuse_changes(settings, LOCAL_STORAGE, "with storage=s3")
+    remote: WorkloadPlan = import_module(".bucket", __name__).from_bucket(plan)
+    return remote
 
 
 def plan_of(target: str, settings: Settings) -> tuple[WorkloadPlan, CaseSettings]:

@@ -17,6 +17,7 @@ _OPTIONS = (
     | flags.IGNORE
     | flags.MEASURING
     | flags.WRITES
+    | flags.BUCKET
 )
 
 

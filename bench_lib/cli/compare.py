@@ -26,7 +26,9 @@ def compare(
         ),
     ] = None,
     *,
-    options: Annotated[Options, flags.AUDIT_FIRST | flags.VERDICT | flags.MEASURING | flags.WRITES],
+    options: Annotated[
+        Options, flags.AUDIT_FIRST | flags.VERDICT | flags.MEASURING | flags.WRITES | flags.BUCKET
+    ],
     output: Annotated[Output, flags.MARKDOWN | flags.SAVING],
 ) -> None:
     """Compare loaders by interleaving them. The first case, or --python, is the baseline."""
@@ -46,7 +48,7 @@ def _compare_cases(cases: list[Case], options: Options, output: Output) -> None:
 
     with Launcher() as launcher:
         # It imports torch while this process imports the rest.
-        launcher.start_servers(cases[:1], wait=False)
+        launcher.start_servers([] if options.s3 else cases[:1], wait=False)
 
         from ..commands.compare import compare_subjects
         from .session import session

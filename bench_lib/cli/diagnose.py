@@ -28,7 +28,9 @@ def diagnose(
     scripts: flags.Scripts = None,
     loader: flags.Loader = None,
     *,
-    options: Annotated[Options, flags.TRAINING_STEP | flags.MEASURING | flags.WRITES],
+    options: Annotated[
+        Options, flags.TRAINING_STEP | flags.MEASURING | flags.WRITES | flags.BUCKET
+    ],
     output: Annotated[Output, flags.SAVING],
 ) -> None:
     """Say where a loader spends its time, what is wrong with it, and what mends that."""

@@ -81,6 +81,9 @@ WRITES = {
         help="Let a script, or the code of a gate or bisection, change your files.",
     )
 }
+BUCKET = {
+    "s3": Option("--s3", metavar="FOLDER", help="Serve this folder as the S3 bucket of its name.")
+}
 MEASURING = TIME_LIMITS | COUNTING
 """What every command that takes the user's own loader accepts."""
 TRAINING_STEP = {

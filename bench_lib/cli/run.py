@@ -8,7 +8,7 @@ from typer import Option
 from ..agent.rendezvous import launched_ranks
 from ..core.model import Result
 from ..core.options import FEWEST_TRIALS, SUITE_BUDGET_S, SWEEP_TRIALS, Options
-from ..core.selection import distinct, parse_sweeps, select_cases, select_groups
+from ..core.selection import distinct, on_bucket, parse_sweeps, select_cases, select_groups
 from . import flags
 from .output import Output
 from .ranks import directing, with_ranks
@@ -31,7 +31,8 @@ def run(
     trials: Annotated[int | None, _TRIALS] = None,
     *,
     options: Annotated[
-        Options, flags.TRAINING_STEP | flags.AUDIT_FIRST | flags.MEASURING | flags.WRITES
+        Options,
+        flags.TRAINING_STEP | flags.AUDIT_FIRST | flags.MEASURING | flags.WRITES | flags.BUCKET,
     ],
     output: Annotated[Output, flags.SAVING],
 ) -> None:
@@ -39,7 +40,7 @@ def run(
     targets = flags.all_targets(targets, scripts, loader)
     suite = suite or (None if targets else "quick")
     sweep = with_ranks(parse_sweeps(sweeps or []), ranks)
-    cases = distinct(select_cases(targets, sweep, suite))
+    cases = distinct(on_bucket(case, options.s3) for case in select_cases(targets, sweep, suite))
     groups = select_groups(targets, sweep, suite)
     if options.budget is None and suite:
         options = replace(options, budget=SUITE_BUDGET_S)

@@ -39,7 +39,7 @@ def tune(
     loader: flags.Loader = None,
     *,
     options: Annotated[
-        Options, flags.TRAINING_STEP | _TRAINING_RUN | flags.MEASURING | flags.WRITES
+        Options, flags.TRAINING_STEP | _TRAINING_RUN | flags.MEASURING | flags.WRITES | flags.BUCKET
     ],
     output: Annotated[Output, flags.SAVING],
 ) -> None:

@@ -12,6 +12,7 @@ from ..stats import intervals
 from ..stats.intervals import Work
 from .audit.precheck import Precheck, precheck
 from .common import conditions
+from .common.bucket_use import bucket_warnings, requests_of
 from .common.entries import new_entry, with_error
 from .engine.budget import Budget, Progress, keeping, silent
 from .engine.lineup import Lineup
@@ -153,6 +154,7 @@ def judge_side(side: Side, baseline: Side, alpha: float) -> Comparison:
         whole_epochs=side.steady.whole_epochs,
         turn_s=_turn_s(side, baseline),
         set_ratios=intervals.set_ratios(side.work, side.baseline_work),
+        requests=requests_of(side.bucket_uses),
         warnings=side_warnings(side, baseline),
     )
 
@@ -198,6 +200,8 @@ def side_warnings(side: Side, baseline: Side) -> tuple[str, ...]:
     """Return what may spoil the side's ratio."""
     turn_s = _turn_s(side, baseline)
     warnings = [note for each in (baseline, side) if each.warmup for note in each.warmup.notes]
+    warnings += bucket_warnings(side.bucket_uses)
+    warnings += [f"The baseline: {warning}" for warning in bucket_warnings(baseline.bucket_uses)]
     if apart := conditions.not_interleaved(side.apart_because, baseline.apart_because):
         warnings += apart
     elif turn_s >= _COARSE_TURN_S:

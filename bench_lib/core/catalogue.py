@@ -214,6 +214,11 @@ def is_cold(case: Case) -> bool:
     return case.built_in and case.settings.get("page_cache") == "cold"
 
 
+def reads_bucket(case: Case, folder: str | None) -> bool:
+    """Return whether the case is given a bucket, where the user serves `folder` as one."""
+    return case.settings.get("storage") == "s3" if case.built_in else folder is not None
+
+
 def step_time(case: Case) -> float | None:
     """Return the simulated step that a built-in case brings, so that a suite can hold one."""
     seconds = case.settings.get("step_time") if case.built_in else None
@@ -232,7 +237,8 @@ def slow_imports(case: Case) -> tuple[str, ...]:
     real_text = settings.get("path") or settings.get("dataset") or "tokenize" in settings
     tokenizer = (_AUTO_TOKENIZER,) if real_text and "tokenizer" in settings else ()
     optimizer = _OPTIMIZER if settings.get("train") else ()
-    return tuple(dict.fromkeys(workload.imports + tokenizer + optimizer + backend.imports))
+    client = ("boto3",) if reads_bucket(case, None) else ()
+    return tuple(dict.fromkeys(workload.imports + tokenizer + optimizer + client + backend.imports))
 
 
 def _parts(target: str) -> tuple[Workload, Backend]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, TypeVar, get_args
 
+from .buckets import Requests, Shaping
 from .contents import ContentsSummary
 from .labels import format_label
 from .profile import Interval, StackProfile
@@ -154,6 +155,8 @@ class Entry:
     """The wait that dlbench added to each sample, for the setting `latency`."""
     set_aside: SetAside | None = field(default=None, kw_only=True)
     """None where no sandbox was used."""
+    bucket: Shaping | None = field(default=None, kw_only=True)
+    """How its simulated bucket was set to behave. None if it had none."""
 
 
 AnyEntry = TypeVar("AnyEntry", bound=Entry)
@@ -236,6 +239,7 @@ class Result(Entry):
     """In a sweep or suite, the label of the case that it is set against. None in a baseline."""
     ratio: Estimate | None = None
     """Its throughput over the baseline's, interleaved. None unless both were measured."""
+    requests: Requests | None = None
 
 
 @dataclass(frozen=True)
@@ -339,6 +343,7 @@ class Comparison(Entry):
     """In a gate: the codes that the user accepted. Their findings are notes."""
     compared_values: dict[str, Literal["exactly", "by distribution"]] = field(default_factory=dict)
     """In a gate: the fields whose values were compared, and how."""
+    requests: Requests | None = None
     warnings: tuple[str, ...] = ()
 
     @property
@@ -561,6 +566,11 @@ class Diagnosis(Entry):
     profile: StackProfile | None = None
     warnings: tuple[str, ...] = ()
     needs: Needs | None = None
+    requests_per_sample: float | None = None
+    in_flight: float | None = None
+    """With a bucket, the mean number of open requests."""
+    needed_in_flight: int | None = None
+    """How many it takes to keep up with the step."""
 
     @property
     def stage_shares(self) -> dict[str, float]:
@@ -603,6 +613,9 @@ class Tuning(Entry):
     stopped_by: StoppedBy | None = None
     stop_reason: str | None = None
     """The same as a sentence, with what to do about it."""
+    in_flight: float | None = None
+    """With a bucket, the mean number of open requests over a trial."""
+    baseline_in_flight: float | None = None
 
 
 @dataclass(frozen=True)

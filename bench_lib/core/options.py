@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from ..errors import UsageError
+from .buckets import Conditions
 from .contents import parse_mixture
 from .wording import option, term
 
@@ -55,6 +56,10 @@ class Options:
     ignore: list[str] | None = None
     """The codes of the findings that are accepted."""
     allow_data_change: bool = False
+    s3: str | None = None
+    """The folder to serve as a bucket."""
+    bucket: Conditions | None = None
+    """Takes the place of what the case's settings ask of its bucket."""
 
     def __post_init__(self) -> None:
         if self.mixture is not None:

@@ -8,12 +8,14 @@ from pathlib import Path
 
 from ..errors import UsageError, unknown_name
 from . import catalogue
+from .buckets import S3_SETTINGS, Shaping, bucket_name
 from .labels import split_label
 from .model import Case
 from .scripts import LOADER_KEY, Script
 from .settings import Settings, Value, parse_value, split_sweep
 from .suites import QUESTIONS, SUITES
 from .text_settings import Parsers, TypedValues, built_in_parsers, parsers_for
+from .wording import option
 
 Sweep = Mapping[str, Sequence[Value]]
 
@@ -98,6 +100,23 @@ def split_grid(target: object, sweep: Sweep) -> tuple[Sweep, list[Settings]]:
     return fixed, combinations(searched, parsers) if searched else []
 
 
+def on_bucket(case: Case, folder: str | None) -> Case:
+    """Return the case as it runs where `folder` is served. A built-in one reads that folder."""
+    if folder is None:
+        shaped = sorted(case.settings.keys() & S3_SETTINGS)
+        if shaped and not case.built_in:
+            raise UsageError(f"{shaped[0]} has no effect without {option('s3', 'FOLDER')}")
+        return case
+    bucket_name(folder)
+    if not case.built_in:
+        return case
+    if "storage" not in catalogue.declared_settings(case.target):
+        raise UsageError(
+            f"{case.target} cannot read from a bucket, so {option('s3')} has no effect"
+        )
+    return catalogue.built_in_case(case.target, {"storage": "s3", "path": folder} | case.settings)
+
+
 def distinct(cases: Iterable[Case]) -> list[Case]:
     return list({case.label: case for case in cases}.values())
 
@@ -157,6 +176,7 @@ def _checked(case: Case) -> Case:
     if case.file and not Path(case.file).is_file():
         raise UsageError(f"no such file: {case.file}")
     catalogue.RANKS.check("ranks", case.settings.get("ranks"))
+    Shaping.of(case.settings)
     return case
 
 
@@ -164,7 +184,7 @@ def _checked_script(case: Case, script: Script) -> Case:
     """A script may be slow to start, so what can be checked without it is checked now."""
     if not (script.is_module or Path(script.name).is_file()):
         raise UsageError(f"no such file: {script.name}")
-    declared = catalogue.USER_SETTINGS | {"ranks": catalogue.RANKS}
+    declared = catalogue.USER_SETTINGS | S3_SETTINGS | {"ranks": catalogue.RANKS}
     for key, value in case.settings.items():
         if key in declared:
             declared[key].check(key, value)

@@ -29,6 +29,7 @@ class Setting:
     choices: tuple[str, ...] = ()
     """The only texts it takes."""
     minimum: float | None = None
+    maximum: float | None = None
 
     def check(self, key: str, value: Value) -> Value:
         """Return `value` as this setting stores it, or raise `UsageError`."""
@@ -48,6 +49,8 @@ class Setting:
             raise unknown_name(key, value, self.choices)
         if isinstance(value, int | float) and self.minimum is not None and value < self.minimum:
             raise UsageError(f"{key} must be at least {self.minimum:g}, not {value}")
+        if isinstance(value, int | float) and self.maximum is not None and value > self.maximum:
+            raise UsageError(f"{key} must be at most {self.maximum:g}, not {value}")
         return value
 
 

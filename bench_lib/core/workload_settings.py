@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from .buckets import S3_SETTINGS, STORAGE
 from .settings import Setting
 
 
@@ -28,6 +29,8 @@ _STORAGE = {
     "page_cache": Setting("warm", "cold evicts the files each epoch", choices=("warm", "cold")),
     "latency": Setting(0.0, "seconds of simulated delay for each read", minimum=0),
 }
+LOCAL_STORAGE = _STORAGE
+_BUCKET = {"storage": STORAGE} | S3_SETTINGS
 MEGATRON_SETTINGS = {
     "global_batch_size": _count(8, "samples in an optimizer step, over all ranks"),
     "data_parallel_size": _count(1, "ranks that share the samples"),
@@ -134,18 +137,22 @@ READY = FEATURES | {
     "samples": _count(16_384, "samples in an epoch"),
     "step_time": Setting(0.0, "seconds of simulated step, unless --step-time is given", minimum=0),
 }
-TOKEN_FILE = {
-    "path": _text("a flat .bin, an .npy or Megatron's .bin, or a folder or glob of them"),
-    "token_dtype": Setting(
-        None,
-        "of a flat file; none finds out",
-        (str,),
-        ("uint8", "uint16", "int16", "uint32", "int32", "int64"),
-    ),
-    "seq_len": _count(2048, "tokens in a window"),
-    "shuffle": Setting(True, "shuffle the windows"),
-    "seed": _seed(0),
-} | _STORAGE
+TOKEN_FILE = (
+    {
+        "path": _text("a flat .bin, an .npy or Megatron's .bin, or a folder or glob of them"),
+        "token_dtype": Setting(
+            None,
+            "of a flat file; none finds out",
+            (str,),
+            ("uint8", "uint16", "int16", "uint32", "int32", "int64"),
+        ),
+        "seq_len": _count(2048, "tokens in a window"),
+        "shuffle": Setting(True, "shuffle the windows"),
+        "seed": _seed(0),
+    }
+    | _STORAGE
+    | _BUCKET
+)
 TEXT_FILE = (
     TEXT_SETTINGS
     | {
@@ -154,10 +161,15 @@ TEXT_FILE = (
         "tokenize": Setting("on_the_fly", "when to tokenize", choices=("on_the_fly", "ahead")),
     }
     | _STORAGE
+    | _BUCKET
 )
-IMAGES = {
-    "path": _text("a folder of JPEG, PNG and WebP files, with a folder for each class"),
-    "size": _count(224, "side of the crop, in pixels"),
-    "shuffle": Setting(True, "shuffle the images"),
-    "seed": _seed(0),
-} | _STORAGE
+IMAGES = (
+    {
+        "path": _text("a folder of JPEG, PNG and WebP files, with a folder for each class"),
+        "size": _count(224, "side of the crop, in pixels"),
+        "shuffle": Setting(True, "shuffle the images"),
+        "seed": _seed(0),
+    }
+    | _STORAGE
+    | _BUCKET
+)

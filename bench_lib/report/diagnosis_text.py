@@ -6,6 +6,7 @@ from rich.text import Text
 from ..commands.diagnose.rules import keeps_up
 from ..core.model import Cause, Diagnosis, Watched
 from ..core.units import duration, long_duration, rate, ratio
+from .figures import bucket_text
 from .finding_text import finding_view, unchecked_view
 from .needs_text import needs_view
 from .terminal import plain_table
@@ -49,6 +50,18 @@ def pace_text(diagnosis: Diagnosis) -> str | None:
     return f"{text}."
 
 
+def requests_text(diagnosis: Diagnosis) -> str | None:
+    if not (diagnosis.bucket and diagnosis.requests_per_sample):
+        return None
+    text = (
+        f"{bucket_text(diagnosis.bucket)} It makes {diagnosis.requests_per_sample:.2g} requests "
+        f"for a sample, with {diagnosis.in_flight:.1f} in flight"
+    )
+    if diagnosis.needed_in_flight:
+        text += f"; the step needs {diagnosis.needed_in_flight:,}"
+    return f"{text}."
+
+
 def seen_text(diagnosis: Diagnosis) -> str:
     """Say how much of the run was seen. With no finding, that is all that the all-clear covers."""
     if diagnosis.watched is None:  # An earlier release did not store it.
@@ -89,7 +102,8 @@ def diagnosis_view(diagnosis: Diagnosis) -> RenderableType:
     if diagnosis.samples_per_s is None:
         parts.append(Text(f"{diagnosis.status}: {diagnosis.reason}"))
     else:
-        parts += [Text(line) for line in (step_text(diagnosis), pace_text(diagnosis)) if line]
+        lines = step_text(diagnosis), pace_text(diagnosis), requests_text(diagnosis)
+        parts += [Text(line) for line in lines if line]
         table = plain_table("one batch", "time", "share")
         shares = diagnosis.stage_shares
         for stage, seconds in diagnosis.stages.items():

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..core import units
+from ..core.buckets import Shaping
 from ..core.model import Check, Comparison, Result
 from ..core.units import duration, rate, size
 from ..core.wording import Wording, as_flags, option
@@ -64,6 +65,10 @@ def _from_disk(result: Result) -> str | None:
     return size(read) if read is not None and "page_cache" in result.settings else None
 
 
+def _requests(field: str, unit: Callable[[float], str]) -> Callable[[Result], str | None]:
+    return lambda result: unit(getattr(result.requests, field)) if result.requests else None
+
+
 def _placement(result: Result) -> str | None:
     host = {True: ", pinned", False: ", pageable", None: ""}[result.batches_pinned]
     return result.batch_device and result.batch_device + host
@@ -106,6 +111,12 @@ METRICS = (
     Metric("unpadded tokens/s", _rate("unpadded_tokens_per_s"), 7),
     Metric("MB/s", _rate("mb_per_s"), 5),
     Metric("from disk a sample", _from_disk, 3),
+    Metric("requests a sample", _requests("per_sample", "{:.3g}".format), 1),
+    Metric("errors a sample", _requests("errors_per_sample", "{:.3g}".format), 6),
+    Metric("retries a sample", _requests("retries_per_sample", "{:.3g}".format), 6),
+    Metric("fetched a sample", _requests("bytes_per_sample", size), 3),
+    Metric("requests in flight", _requests("in_flight", "{:.1f}".format), 3),
+    Metric("server's cores", _requests("server_cores", "{:.2f}".format), 10),
     Metric("wait p50", _wait("p50"), 8),
     Metric("wait p99", _wait("p99"), 4),
     Metric("wait max", _wait("max"), 9),
@@ -158,7 +169,20 @@ def comparison_notes(comparison: Comparison, wording: Wording = as_flags) -> lis
         comparison.audited or comparison.audit_verdict or comparison.checks
     ):
         notes.append(NOT_AUDITED)
+    if comparison.bucket and comparison.status == "ok":
+        notes.append(bucket_text(comparison.bucket))
     return [*map(wording, notes), *comparison.warnings]
+
+
+def bucket_text(bucket: Shaping) -> str:
+    """Say how a simulated bucket was set."""
+    parts = [
+        f"{duration(bucket.latency_s)} to the first byte",
+        f"{bucket.mb_per_s:g} MB/s a connection",
+    ]
+    parts += [f"{100 * bucket.errors:g}% of 503s"] * bool(bucket.errors)
+    parts += [f"{100 * bucket.resets:g}% of bodies cut short"] * bool(bucket.resets)
+    return f"Simulated bucket: {', '.join(parts)}."
 
 
 def check_unit(check: Check) -> Callable[[float], str]:

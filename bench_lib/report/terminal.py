@@ -14,7 +14,15 @@ from rich.text import Text
 from ..core.labels import split_label
 from ..core.model import Comparison, Result
 from ..core.wording import Wording, as_flags, option
-from .figures import METRICS, NOT_AUDITED, RATIO, Metric, comparison_notes, comparison_rows
+from .figures import (
+    METRICS,
+    NOT_AUDITED,
+    RATIO,
+    Metric,
+    bucket_text,
+    comparison_notes,
+    comparison_rows,
+)
 
 WIDE = 120
 """The width used where there is no terminal to ask."""
@@ -68,6 +76,7 @@ def _results_view(results: Sequence[Result], wording: Wording, width: int) -> Re
     keys["Audited, and found sound."] = bool(own) and all(result.audited for result in own)
     parts += [Text(wording(key), "dim") for key, applies in keys.items() if applies]
     notes = [(r.label, f"{r.status}: {r.reason}") for r in results if r.reason]
+    notes += [(result.label, bucket_text(result.bucket)) for result in measured if result.bucket]
     notes += [(result.label, warning) for result in results for warning in result.warnings]
     return Group(*parts, *notes_view(notes, [result.label for result in measured]))
 

@@ -37,6 +37,11 @@ def _recommendation(tuning: Tuning) -> list[str]:
     ]
     if before and after:
         lines.append(f"The accelerator is busy {after:.0%} of the time, against {before:.0%}.")
+    if tuning.in_flight:
+        lines.append(
+            f"It keeps {tuning.in_flight:.1f} requests in flight, against "
+            f"{tuning.baseline_in_flight:.1f}."
+        )
     return lines
 
 

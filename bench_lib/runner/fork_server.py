@@ -16,7 +16,7 @@ from typing import Any
 from ..agent import wire
 from ..errors import LoaderError, UsageError
 
-_PACKAGE = Path(__file__).resolve().parents[1]
+PACKAGE = Path(__file__).resolve().parents[1]
 _BOOT = "import sys; sys.path[0] = sys.argv.pop(1); from _dlbench.agent.server import main; main()"
 _START_LIMIT_S = 600.0
 _LONGEST_TEMPORARY_PATH = 40
@@ -31,7 +31,7 @@ class Forker:
         self._one_at_a_time = threading.Lock()
 
     def start_trial(self, spec: dict[str, Any]) -> "tuple[int, Connection[Any, Any]]":
-        ours, theirs = _connection_pair()
+        ours, theirs = connection_pair()
         try:
             with theirs, self._one_at_a_time:
                 wire.send(self._control, start=spec)
@@ -54,20 +54,23 @@ class Forker:
 
 
 class ForkServer(Forker):
-    def __init__(self, python: str, imports: tuple[str, ...]) -> None:
+    def __init__(
+        self, python: str, imports: tuple[str, ...], environment: dict[str, str] | None = None
+    ) -> None:
         self._python = python
         self._ready = False
-        self.scratch = Path(tempfile.mkdtemp(prefix="dlbench-", dir=_short_temporary_folder()))
+        self.scratch = Path(tempfile.mkdtemp(prefix="dlbench-", dir=short_temporary_folder()))
         # Links lend this package to any interpreter, without the libraries that lie beside it.
         # Timing code goes by another name, so that `bench_lib` is free to be another revision.
         for name in ("_dlbench", "bench_lib"):
-            (self.scratch / name).symlink_to(_PACKAGE)
-        control, theirs = _connection_pair()
+            (self.scratch / name).symlink_to(PACKAGE)
+        control, theirs = connection_pair()
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         scratch = str(self.scratch)
         with theirs:
             self._process = subprocess.Popen(
                 [python, "-u", "-c", _BOOT, scratch, str(theirs.fileno()), scratch, *imports],
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=self._errors,
                 stderr=self._errors,
@@ -97,13 +100,13 @@ class ForkServer(Forker):
         shutil.rmtree(self.scratch, ignore_errors=True)
 
 
-def _short_temporary_folder() -> str:
+def short_temporary_folder() -> str:
     """Workers' sockets go three folders below it, and a socket's path holds only 107 bytes."""
     usual = tempfile.gettempdir()
     too_long = len(os.fsencode(usual)) > _LONGEST_TEMPORARY_PATH and os.access("/tmp", os.W_OK)
     return "/tmp" if too_long else usual
 
 
-def _connection_pair() -> "tuple[Connection[Any, Any], Connection[Any, Any]]":
+def connection_pair() -> "tuple[Connection[Any, Any], Connection[Any, Any]]":
     ours, theirs = socket.socketpair()
     return Connection(ours.detach()), Connection(theirs.detach())

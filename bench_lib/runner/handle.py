@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from ..agent.requests import Reply, Request
+from ..core.catalogue import reads_bucket
 from ..core.model import Case
 from ..core.options import Options
 from ..system.usage import Tree
@@ -37,6 +38,10 @@ class Subject:
     """Called before each process set of a comparison, while no trial is alive."""
     not_restored: tuple[str, ...] = ()
     """What the trials of a live loader cannot put back as it was."""
+
+    @property
+    def has_bucket(self) -> bool:
+        return reads_bucket(self.case, self.options.s3)
 
     def with_options(self, **changes: Any) -> "Subject":
         return replace(self, options=replace(self.options, **changes))

@@ -14,12 +14,14 @@ from typing import Any, Self
 
 from ..agent.rendezvous import Place, unused_port
 from ..agent.trial import HOSTING
-from ..core.catalogue import slow_imports
+from ..core.buckets import without_shaping
+from ..core.catalogue import reads_bucket, slow_imports
 from ..core.model import AnyEntry, Case
 from ..core.options import Options
 from ..core.scripts import LOADER_KEY
 from ..core.settings import Value
 from ..system.support import require_linux
+from .bucket.client import BucketServer
 from .fork_server import Forker, ForkServer
 from .group import rank_group
 from .handle import TrialHandle
@@ -41,7 +43,8 @@ class Launcher:
     def __init__(self, torchrun: TorchrunGroup | None = None) -> None:
         require_linux()
         self._starting = threading.Lock()
-        self._servers: dict[tuple[str, tuple[str, ...], int], ForkServer] = {}
+        self._servers: dict[tuple[str, tuple[str, ...], int, bool], ForkServer] = {}
+        self._bucket: BucketServer | None = None
         self._hosts: dict[tuple[str, Value, CodeSource], _Host] = {}
         self._forked_in_a_set: bool | None = None
         """Whether a host has forked a trial since the last set began. None before the first."""
@@ -71,8 +74,9 @@ class Launcher:
     ) -> None:
         """Have the cases' servers for each source import at the same time."""
         servers = [
-            self._server_for(case, source, rank)
+            self._server_for(case, Options(), source, rank)
             for case in cases
+            if not reads_bucket(case, None)  # The bucket's server may be missing.
             for source in sources or [CodeSource()]
             for rank in range(case.ranks or 1)
         ]
@@ -84,6 +88,9 @@ class Launcher:
         self.stop_hosts()
         while self._servers:
             self._servers.popitem()[1].stop()
+        if self._bucket:
+            self._bucket.stop()
+            self._bucket = None
 
     def stop_hosts(self) -> None:
         """End the scripts that wait to fork trials. They start again when needed."""
@@ -116,20 +123,27 @@ class Launcher:
             own, *others = (replace(first, rank=rank) for rank in range(ranks))
             relayed = [partial(torchrun.trial, case, options, place) for place in others]
             return rank_group([partial(self.process, case, options, own, source=source), *relayed])
-        servers = [self._server_for(case, source, rank) for rank in range(ranks)]
+        servers = [self._server_for(case, options, source, rank) for rank in range(ranks)]
         meeting = str(servers[0].scratch / f"store-{secrets.token_hex(4)}")
         port = unused_port()
         places = [Place(rank, ranks, meeting, port=port) for rank in range(ranks)]
         return rank_group([partial(self.process, case, options, p, source=source) for p in places])
 
-    def _server_for(self, case: Case, source: CodeSource, slot: int) -> ForkServer:
+    def _server_for(
+        self, case: Case, options: Options, source: CodeSource, slot: int
+    ) -> ForkServer:
         imports = slow_imports(case)
         if case.built_in and not source.project:  # A project may hold another revision of these.
             imports += _BUILT_IN_MODULES
-        key = source.python, imports, slot
+        with_bucket = reads_bucket(case, options.s3)
+        key = source.python, imports, slot, with_bucket
         with self._starting:
+            environment = None
+            if with_bucket:
+                self._bucket = self._bucket or BucketServer()
+                environment = self._bucket.environment
             if key not in self._servers or not self._servers[key].alive:
-                self._servers[key] = ForkServer(*key[:2])
+                self._servers[key] = ForkServer(source.python, imports, environment)
             return self._servers[key]
 
     @contextmanager
@@ -143,7 +157,8 @@ class Launcher:
     ) -> Iterator[TrialHandle]:
         """Start one trial, or one rank of one."""
         source = source or CodeSource()
-        server = self._server_for(case, source, place.rank if place else 0)
+        rank = place.rank if place else 0
+        server = self._server_for(case, options, source, rank)
         server.wait_until_ready()
         key = case.target, case.settings.get(LOADER_KEY), source
         host = None if place else self._hosts.get(key)
@@ -157,11 +172,23 @@ class Launcher:
             )
             forker = host.forker if host else server
             spec = _spec(case, options, place, source, folder)
+            endpoint = None
+            if self._bucket and reads_bucket(case, options.s3):
+                endpoint = stack.enter_context(self._bucket.endpoint(case, options, rank))
+            spec["endpoint"] = endpoint.variables if endpoint else {}
             spec["sandbox"] = sandbox.plan.folder if sandbox else place and place.sandbox
             pid, connection = forker.start_trial(spec)
             ancestors = list({server.pid, forker.pid})
             trial = RemoteTrial(
-                pid, ancestors, connection, Path(folder), options, forker.end, give_up, sandbox
+                pid,
+                ancestors,
+                connection,
+                Path(folder),
+                options,
+                forker.end,
+                give_up,
+                sandbox,
+                endpoint,
             )
             stack.callback(trial.end)
             if trial.wait_until_prepared(bool(case.script)) != HOSTING:
@@ -188,7 +215,7 @@ def _spec(
     here = [""] if source.imports_from_cwd else []
     return {
         "target": case.target,
-        "settings": case.settings,
+        "settings": case.settings if case.built_in else without_shaping(case.settings),
         "options": asdict(options),
         "folder": folder,
         "path": [str(Path(entry).absolute()) for entry in [*here, *inherited]],

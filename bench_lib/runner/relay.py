@@ -84,7 +84,8 @@ class RelayedTrial:
         return decode_reply(request, answer)
 
     def usage(self) -> Usage:
-        return Usage(**self._ask("usage"))
+        usage: Usage = wire.rebuild(Usage, self._ask("usage"))
+        return usage
 
     def sample_memory(self) -> None:
         self._ask("sample_memory")

@@ -22,6 +22,7 @@ from ..core.wording import option
 from ..errors import LoaderError
 from ..system.process_tree import ProcessTree
 from ..system.stack_dumps import request_stacks
+from .bucket.client import Endpoint, TreeWithBucket
 from .replies import decode_reply
 from .sandbox import Sandbox
 
@@ -46,6 +47,7 @@ class RemoteTrial:
         kill: Callable[[int], int | None],
         give_up: threading.Event | None = None,
         sandbox: Sandbox | None = None,
+        endpoint: Endpoint | None = None,
     ) -> None:
         self._pid = pid
         self._connection = connection
@@ -58,7 +60,12 @@ class RemoteTrial:
         self._give_up = give_up
         self._sandbox = sandbox
         self._exit_code: int | None = None
-        self.tree = ProcessTree(pid, forked_from)
+        self._endpoint = endpoint
+        self.tree = (
+            TreeWithBucket(pid, forked_from, endpoint)
+            if endpoint
+            else ProcessTree(pid, forked_from)
+        )
         self.watch_memory = False
 
     def wait_until_prepared(self, is_script: bool = False) -> Any:
@@ -88,14 +95,15 @@ class RemoteTrial:
         return self._options.timeout, _NO_BATCH
 
     def _reply(self, limit_s: float, what: str) -> Any:
-        if self._sandbox is None:
-            return self._wait_for_reply(limit_s, what)
         try:
             return self._wait_for_reply(limit_s, what)
         except LoaderError as error:
-            raise self._sandbox.explain(error) from None
+            for witness in filter(None, [self._sandbox, self._endpoint]):
+                error = witness.explain(error)
+            raise error from None
         finally:
-            self._sandbox.check()  # Its reason for stopping goes before all that followed from it.
+            if self._sandbox:  # Its reason for stopping goes before all that followed from it.
+                self._sandbox.check()
 
     def _wait_for_reply(self, limit_s: float, what: str) -> Any:
         """Wait for a reply: `limit_s` until the first heartbeat, and then a batch's limit."""

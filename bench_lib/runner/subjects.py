@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from ..agent.targets import Build, prepare, prepare_object
-from ..core.catalogue import step_time
+from ..core.catalogue import reads_bucket, step_time
 from ..core.model import Case
 from ..core.options import Options
+from ..core.selection import on_bucket
+from ..errors import UsageError
 from .handle import Subject, TrialHandle
 from .launcher import Launcher
 from .local import local_trial
@@ -21,6 +23,7 @@ from .sources import CodeSource
 def in_fresh_processes(
     case: Case, options: Options, launcher: Launcher, source: CodeSource | None = None
 ) -> Subject:
+    case = on_bucket(case, options.s3)
     start = partial(launcher.trial, source=source)
     return Subject(case, _with_own_step(case, options), start, before_set=launcher.renew_hosts)
 
@@ -32,6 +35,11 @@ def in_this_process(case: Case, options: Options, source: Any = None) -> Subject
     """
     from ..introspect.restore import beyond_restoring, left_as_found
 
+    if reads_bucket(on_bucket(case, options.s3), options.s3):
+        raise UsageError(
+            "a loader in this process could reach your own keys, so it gets no bucket; "
+            "name it as file.py:function"
+        )
     if source is None and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
 

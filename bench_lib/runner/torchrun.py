@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from dataclasses import asdict, is_dataclass
 from typing import Any
 
+from ..agent import wire
 from ..agent.failures import KINDS
 from ..agent.rendezvous import Place
 from ..agent.requests import decode
@@ -103,7 +104,11 @@ class TorchrunGroup:
 
 
 def _trial_from(message: dict[str, Any]) -> tuple[Case, Options, Place]:
-    return Case(**message["case"]), Options(**message["options"]), Place(**message["place"])
+    return (
+        Case(**message["case"]),
+        wire.rebuild(Options, message["options"]),
+        Place(**message["place"]),
+    )
 
 
 def _ask_tree(tree: Tree, call: str, arguments: list[float]) -> list[Any]:

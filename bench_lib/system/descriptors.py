@@ -11,6 +11,14 @@ def most_descriptors() -> int:
     return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
 
+def allow_all_descriptors() -> None:
+    """Raise this process's limit on open files as far as it may."""
+    import resource
+
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
 def open_descriptors(pid: int) -> int | None:
     """Return how many files a process has open, or None if that is not shown."""
     folder = f"/proc/{pid}/fd"

@@ -10,6 +10,7 @@ from contextlib import suppress
 from . import procfs
 from .shared_memory import remove_segments
 
+_PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _JANITORS = (b"multiprocessing.resource_tracker", b"torch_shm_manager")
 """Helpers that unlink their clients' shared memory and then exit, if they are left to."""
@@ -19,6 +20,11 @@ _JANITOR_GRACE_S = 3.0
 def adopt_orphans() -> None:
     """Make descendants that lose their parent children of this process, not of init."""
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def die_with_parent() -> None:
+    """Have the kernel kill this process when the thread that started it ends."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
 
 
 def reap(spare: Collection[int]) -> dict[int, int]:

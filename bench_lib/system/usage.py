@@ -4,8 +4,10 @@ A figure is None where this kernel cannot give it; `support` has the reason.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
+
+from ..core.buckets import Traffic
 
 _Number = TypeVar("_Number", int, float)
 
@@ -22,6 +24,8 @@ class Usage:
     page_faults: int = 0
     throttled_s: float = 0.0
     """For how long a CPU quota held back the whole control group, summed over the cores."""
+    traffic: Traffic | None = None
+    """None without a bucket."""
 
     def since(self, earlier: "Usage") -> "Usage":
         """Return what was used between `earlier` and this moment."""
@@ -32,6 +36,7 @@ class Usage:
             _less(self.disk_read_bytes, earlier.disk_read_bytes),
             self.page_faults - earlier.page_faults,
             self.throttled_s - earlier.throttled_s,
+            self.traffic and earlier.traffic and self.traffic - earlier.traffic,
         )
 
 
@@ -65,6 +70,9 @@ class Forest:
     def usage(self) -> Usage:
         first, *others = (tree.usage() for tree in self.trees)
         peers_s = sum(usage.cpu_s for usage in others)
+        traffic = first.traffic and sum((u.traffic or Traffic() for u in others), first.traffic)
+        if traffic and first.traffic:  # The ranks of a machine share its server.
+            traffic = replace(traffic, server_cpu_s=first.traffic.server_cpu_s)
         return Usage(
             first.wall_s,
             first.cpu_s + peers_s,
@@ -72,6 +80,7 @@ class Forest:
             total(usage.disk_read_bytes for usage in (first, *others)),
             sum(usage.page_faults for usage in (first, *others)),
             first.throttled_s,
+            traffic,
         )
 
     def sample_memory(self) -> None:

@@ -31,6 +31,16 @@ class Training:
 
 
 @dataclass(frozen=True)
+class Piece:
+    """Where one raw sample lies, for a case that reads it from a bucket."""
+
+    path: Path
+    parse: Callable[[bytes], RawSample]
+    span: range | None = None
+    """Of the file's bytes. None is all of them."""
+
+
+@dataclass(frozen=True)
 class Stored:
     """Raw samples and their decoding, for libraries that read only their own format."""
 
@@ -40,6 +50,7 @@ class Stored:
     """Their values are flat arrays, bytes, text or integers."""
     decode: Callable[[RawSample], dict[str, Any]]
     """Turns one raw sample into a sample, or a column for each key into a batch, in NumPy."""
+    piece: Callable[[int], Piece] | None = None
 
 
 @dataclass
@@ -85,6 +96,8 @@ class WorkloadPlan:
     indexed: "Callable[[], WorkloadPlan] | None" = None
     """If it brings its own order: the plan for loaders that choose indices themselves."""
     stored: Stored | None = None
+    downloading: "Callable[[Callable[[Path], bytes]], WorkloadPlan] | None" = None
+    """If it reads its files whole as it is built: the plan that fetches them with this function."""
     storage: Storage = field(default_factory=Storage)
 
 

@@ -16,7 +16,7 @@ from ..errors import not_installed
 from ..files.defaults import default_images
 from ..loading import BatchSource
 from ..loading.sources import Batch, Indices
-from .base import CaseSettings, RawSample, Storage, Stored, WorkloadPlan
+from .base import CaseSettings, Piece, RawSample, Storage, Stored, WorkloadPlan
 from .latency import delayed
 
 if find_spec("PIL") is None:  # An interpreter given with --python may lack it.
@@ -77,9 +77,15 @@ class Folder(Dataset[dict[str, Any]]):
         return self.recipe(self.raw_sample(index))
 
     def raw_sample(self, index: int) -> RawSample:
+        piece = self.piece(index)
+        return piece.parse(read_bytes(piece.path))
+
+    def piece(self, index: int) -> Piece:
         path, label = self.files[index]
         name = str(path).encode(errors="replace").decode()
-        return {"data": read_bytes(path), "name": name, "index": index, "label": label}
+        return Piece(
+            path, lambda data: {"data": data, "name": name, "index": index, "label": label}
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -114,7 +120,7 @@ def plan(settings: CaseSettings) -> WorkloadPlan:
         has_floats=True,
         most_checked=2048,
         batches=lambda _: FolderBatches(folder),
-        stored=Stored(("images",), raw_samples, recipe),
+        stored=Stored(("images",), raw_samples, recipe, folder.piece),
         storage=storage,
     )
     return delayed(unhurried, settings["latency"])

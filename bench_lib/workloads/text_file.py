@@ -1,15 +1,18 @@
 """Rows of real text through a real tokenizer, on the fly or ahead of time."""
 
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
 from ..errors import UnsupportedError
 from ..files.defaults import default_text
+from ..files.tables import Table
+from ..system.scratch import temporary_folder
 from .base import CaseSettings, Storage, WorkloadPlan
 from .latency import delayed, note_delay
 from .ragged import Row, Rows
@@ -68,16 +71,33 @@ class Packed(IterableDataset[Row]):
 
 def plan(settings: CaseSettings) -> WorkloadPlan:
     storage = Storage()
-    latency = settings["latency"]
     table, tokenizer = open_text(
         settings, storage, GPT2, None if settings["path"] else default_text()
     )
+    planned = partial(_plan, settings, storage, tokenizer)
+    return replace(
+        planned(table.texts), downloading=lambda read: planned(partial(_downloaded, table, read))
+    )
+
+
+def _downloaded(table: Table, read: Callable[[Path], bytes]) -> list[str]:
+    """Fetch the table's files, as `datasets` does before it loads them, and read the copies."""
+    with temporary_folder() as folder:
+        for file in table.files:
+            copy = folder / file.relative_to("/")
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(read(file))
+        return replace(table, path=folder / table.path.relative_to("/")).texts()
+
+
+def _plan(
+    settings: CaseSettings, storage: Storage, tokenizer: Any, texts: Callable[[], list[str]]
+) -> WorkloadPlan:
+    latency = settings["latency"]
     collate = partial(tokenizer.pad, return_tensors="pt")
 
     def rows() -> Texts | Packed:
-        return (Packed if settings["pack"] else Texts)(
-            table.texts(), tokenizer, settings["seq_len"]
-        )
+        return (Packed if settings["pack"] else Texts)(texts(), tokenizer, settings["seq_len"])
 
     if settings["tokenize"] == "ahead":
         return delayed(WorkloadPlan(lambda: rows().ahead(), collate, storage=storage), latency)
@@ -88,8 +108,8 @@ def plan(settings: CaseSettings) -> WorkloadPlan:
     if latency:
         note_delay(storage.note, latency)
     return WorkloadPlan(
-        lambda: Packed(table.texts(), tokenizer, settings["seq_len"], latency),
+        lambda: Packed(texts(), tokenizer, settings["seq_len"], latency),
         collate,
-        rows=lambda: Packed(table.texts(), tokenizer, settings["seq_len"]),
+        rows=lambda: Packed(texts(), tokenizer, settings["seq_len"]),
         storage=storage,
     )

@@ -1,7 +1,9 @@
 """Pretraining windows of a memory-mapped file of token ids."""
 
 import warnings
+from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from ..files.defaults import default_tokens
 from ..loading import TokenWindows
 from ..loading.token_files import TokenFileError
 from ..loading.token_shards import LeftOutWarning
-from .base import CaseSettings, RawSample, Storage, Stored, WorkloadPlan
+from .base import CaseSettings, Piece, RawSample, Storage, Stored, WorkloadPlan
 from .latency import delayed
 
 
@@ -24,6 +26,8 @@ class Windows(Dataset[dict[str, Tensor]]):
 
     def __init__(self, source: TokenWindows) -> None:
         self._source = source
+        counts = (max(file.tokens - 1, 0) // source.seq_len for file in source.files)
+        self._starts = list(accumulate(counts, initial=0))
 
     def __len__(self) -> int:
         return len(self._source)
@@ -31,6 +35,14 @@ class Windows(Dataset[dict[str, Tensor]]):
     def __getitem__(self, index: int) -> dict[str, Tensor]:
         ids = torch.from_numpy(self._source.window(index).astype(np.int64))
         return {"tokens": ids[:-1], "labels": ids[1:]}
+
+    def piece(self, index: int) -> Piece:
+        shard = bisect_right(self._starts, index) - 1
+        file = self._source.files[shard]
+        width = file.dtype.itemsize
+        start = file.offset + (index - self._starts[shard]) * self._source.seq_len * width
+        span = range(start, start + (self._source.seq_len + 1) * width)
+        return Piece(file.path, lambda data: {"ids": np.frombuffer(data, file.dtype)}, span)
 
 
 def plan(settings: CaseSettings) -> WorkloadPlan:
@@ -59,7 +71,12 @@ def plan(settings: CaseSettings) -> WorkloadPlan:
         lazy_shuffle=True,
         most_checked=10**8 // seq_len,
         batches=lambda how: opened(materialise=how["materialise"]),
-        stored=Stored(("token-file", seq_len, str(source.file.dtype)), raw_samples, decode_window),
+        stored=Stored(
+            ("token-file", seq_len, str(source.file.dtype)),
+            raw_samples,
+            decode_window,
+            Windows(source).piece,
+        ),
         storage=Storage([file.path for file in source.files], source.notes),
     )
     return delayed(unhurried, settings["latency"])

@@ -7,6 +7,7 @@ from ...core import catalogue
 from ...core.model import Audit, RankShare, Shuffle
 from ...core.options import AUDIT_BUDGET_S
 from ...runner.handle import Subject
+from ..common.bucket_use import NO_REQUEST
 from ..common.entries import CASE_ERRORS, new_entry, with_error
 from ..engine.budget import Budget, Progress, keeping, silent
 from .checklist import CHECKS, CONTENT_CHECKS, Checklist, known_codes, listed
@@ -23,6 +24,7 @@ from .order import judge_order
 from .randomness import judge_randomness
 from .replay import judge_replay
 from .resume import judge_resume
+from .storage_faults import judge_storage_faults
 
 _MOST_NAMED_IN_A_HEADLINE = 4
 
@@ -43,6 +45,7 @@ def audit_subject(
             evidence = gather(budget.apart_from_start_up(subject), budget, first.append)
             checks = Checklist(audit.ignored)
             shuffle = _judge(evidence, checks)
+            judge_storage_faults(subject, evidence, checks)
     except CASE_ERRORS as error:
         return replace(
             with_error(error, audit), verdict="incomplete", coverage=Checklist().coverage
@@ -115,6 +118,8 @@ def _filled_in(audit: Audit, evidence: Evidence, checks: Checklist, subject: Sub
 def _headline(evidence: Evidence, checks: Checklist) -> Iterator[str]:
     """Yield the verdict, and the sentences that keep it from claiming more than was checked."""
     yield _verdict(evidence, checks)
+    if evidence.made_no_request:
+        yield NO_REQUEST
     if checks.accepted:
         yield f"Ignored: {listed(checks.accepted)}."
     if checks.verdict == "faulty":

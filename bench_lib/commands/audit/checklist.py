@@ -7,6 +7,7 @@ from ...core.model import AuditVerdict, Coverage, Finding
 from ...core.wording import option
 from ...errors import unknown_name
 
+STORAGE_FAULTS = "storage-faults"
 DELIVERY_CHECKS = {
     "duplicate-samples": "repeats",
     "missing-samples": "losses",
@@ -24,6 +25,7 @@ DELIVERY_CHECKS = {
     "repeated-randomness": "random draws",
     "bad-resume": "resuming",
     "slow-resume": "the cost of resuming",
+    STORAGE_FAULTS: "the bucket's faults",
 }
 CONTENT_CHECKS = {
     "end-token-masked": "end tokens",

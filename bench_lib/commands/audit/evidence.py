@@ -83,6 +83,8 @@ class Evidence:
     datasets: list[list[DatasetProbe]] = field(default_factory=list)
     """For each dataset, its probe on each rank."""
     left_out: LeftOut | None = None
+    made_no_request: bool = False
+    """It was given a bucket, and did not use it."""
     expected_samples: int | None = None
     indices_name_samples: bool = True
     """An index means the same sample on every rank."""

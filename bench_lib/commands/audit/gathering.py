@@ -12,6 +12,7 @@ from ...core.model import Case
 from ...errors import LoaderError, UnsupportedError, UsageError
 from ...runner.group import request_each
 from ...runner.handle import Subject
+from ..common.bucket_use import traffic_of
 from ..engine.budget import Budget
 from .datasets import differ_by_rank
 from .epochs import Epoch
@@ -54,6 +55,7 @@ def gather(subject: Subject, budget: Budget, on_first: Callable[[Evidence], obje
         contents = judged(take_contents(walker.trial, subject, first))
         actual = [first, _second_epoch(walker, budget_s, first)]
         evidence = Evidence(subject.options.id_field, budget_s, actual, actual, contents)
+        evidence.made_no_request = subject.has_bucket and not traffic_of(walker.trial.tree).count
         on_first(evidence)
         budget.announce("checking the dataset, the draws and resuming")
         evidence.datasets = datasets or _probe_datasets(walker, budget_s, streams=False)

@@ -152,6 +152,12 @@ def judge_errors(evidence: Evidence, checks: Checklist) -> None:
     checks.skip(SWALLOWED, why=evidence.cut_short, settled_by=MORE_BUDGET)
 
 
+def harmful_incidents(epoch: Epoch) -> tuple[Incident, ...]:
+    """Return the errors that were caught and not retried, and the warnings that tell of a loss."""
+    incidents = _merged([incident for share in epoch.shares for incident in share.chunk.incidents])
+    return tuple(i for i in incidents if _harms(i) and i.kind != "expected")
+
+
 def _merged(incidents: list[Incident]) -> list[Incident]:
     """Join those of the ranks, and put the gravest first."""
     by_place: dict[tuple[str, str], Incident] = {}

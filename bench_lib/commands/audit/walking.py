@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from ...agent.audit.readings import EpochProgress, Expected, Layout
 from ...agent.audit.requests import Attach, Begin, Expect, Hold, Walk, WalkSamplers
+from ...core.buckets import Conditions, Shaping
 from ...errors import LoaderError
 from ...runner.group import request_each
 from ...runner.handle import Subject, TrialHandle
@@ -16,6 +17,7 @@ from .epochs import Epoch, Share
 
 FEWEST_ROUNDS = 2
 """Every worker delivers this many batches, however short the time is."""
+_PLAIN_BUCKET = Conditions(Shaping())
 _MOST_HELD_BATCHES = 16
 _MOST_HELD_BYTES = 128e6
 _SHORTEST_WALK_S = 0.35
@@ -144,7 +146,8 @@ def walking(
     before_collate: bool = False,
     seed: int | None = None,
 ) -> Iterator[Walker]:
-    with subject.start() as trial:
+    """Start a trial to walk. Its bucket answers at once and never fails, unless the options say."""
+    with subject.with_options(bucket=subject.options.bucket or _PLAIN_BUCKET).start() as trial:
         trial.request(Attach(most_workers, before_collate, seed))
         yield Walker(trial, subject.options.id_field, layout, budget)
 

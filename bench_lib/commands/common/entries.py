@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from ...agent.simulation import DescribeSimulation
 from ...core import catalogue
+from ...core.buckets import Shaping
 from ...core.model import Entry
 from ...errors import InvalidError, LoaderError, UnsupportedError
 from ...runner.handle import Subject, as_one_rank
@@ -20,6 +21,8 @@ def new_entry(kind: type[Kind], subject: Subject, **fields: Any) -> Kind:
     case = subject.case
     settings = catalogue.all_settings(case)
     fields |= {"in_process": subject.in_process, "simulated_latency_s": _simulated_latency(subject)}
+    if subject.has_bucket:
+        fields["bucket"] = Shaping.of(case.settings)
     return kind(case.target, case.label, settings, "ok", **fields)
 
 

@@ -11,6 +11,7 @@ from ...stats.waits import summarise_waits
 from ...system.usage import total
 from ..engine.trials import TrialRun
 from . import conditions
+from .bucket_use import bucket_warnings, requests_of
 from .device_figures import median_bytes, with_device_figures
 from .drifting import drift_warnings
 
@@ -91,6 +92,8 @@ def _with_conditions(result: Result, runs: list[TrialRun]) -> Result:
     warnings += conditions.straggling_rank(result.rank_samples_per_s)
     all_workers = (workers or 0) * max(len(result.rank_samples_per_s), 1)
     warnings += conditions.fewer_cores(all_workers)
+    uses = [run.bucket_use for run in runs if run.bucket_use]
+    warnings += bucket_warnings(uses)
     return replace(
         result,
         workers=workers,
@@ -99,6 +102,7 @@ def _with_conditions(result: Result, runs: list[TrialRun]) -> Result:
         disk_read_bytes=from_disk,
         disk_bytes_per_sample=None if from_disk is None else from_disk / delivered,
         conversion_s=runs[0].warmup.conversion_s,
+        requests=requests_of(uses),
         warnings=(*result.warnings, *warnings),
     )
 

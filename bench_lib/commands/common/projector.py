@@ -17,6 +17,7 @@ from ...stats import projection
 from ...stats.intervals import Work, pooled_rate, ratio_estimate
 from ..engine.budget import Budget
 from ..engine.sets import Rule, run_sets, shuffled
+from .bucket_use import BucketUse, bucket_use, requests_of
 
 TARGET_UTILISATION = 0.95
 """The share of the time that a well-fed accelerator is busy."""
@@ -36,6 +37,7 @@ class ProjectedRun:
     epoch_run: EpochRun
     took_s: float
     """What it cost to find out."""
+    bucket_use: BucketUse | None = None
 
 
 @dataclass(eq=False)
@@ -57,6 +59,16 @@ class Variant:
     @property
     def busy(self) -> float:
         return fmean(run.busy for run in self.runs)
+
+    @property
+    def bucket_uses(self) -> list[BucketUse]:
+        return [run.bucket_use for run in self.runs if run.bucket_use]
+
+    @property
+    def in_flight(self) -> float | None:
+        """The mean number of its open requests, if it has a bucket."""
+        requests = requests_of(self.bucket_uses)
+        return requests.in_flight if requests else None
 
     @property
     def stock(self) -> Settings:
@@ -110,7 +122,9 @@ class Projector:
         start = time.monotonic()
         with subject.start() as trial:
             trial.watch_memory = True
+            before = trial.tree.usage()
             seen = trial.request(RunEpochs(seconds, repeat))
+            use = bucket_use(trial.tree, before, sum(epoch.samples for epoch in seen.epochs))
             trial.tree.sample_memory()
         first = seen.epochs[0]
         later = seen.epochs[1:] or seen.epochs
@@ -124,7 +138,7 @@ class Projector:
         work = self.epochs * samples, seen.build_s + first.first_s + training_s
         busy = min(steps_s / training_s, 1)
         memory = trial.tree.peak_memory_bytes
-        return ProjectedRun(work, busy, memory, seen, time.monotonic() - start)
+        return ProjectedRun(work, busy, memory, seen, time.monotonic() - start, use)
 
     def confirm(
         self,

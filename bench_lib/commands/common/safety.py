@@ -1,5 +1,8 @@
 """Whether a change of settings makes a loader deliver the wrong data, or run out of room."""
 
+from dataclasses import replace
+
+from ...core.buckets import without_shaping
 from ...core.model import Audit
 from ...core.settings import Settings
 from ...runner.handle import Subject
@@ -61,6 +64,8 @@ class AuditCheck:
     def _audit(self, subject: Subject) -> Audit:
         if (label := subject.case.label) not in self._audits:
             self._budget.announce("auditing")
+            plain = replace(subject.case, settings=without_shaping(subject.case.settings))
+            subject = replace(subject, case=plain)
             self._audits[label] = audit_subject(subject, budget=Budget(_AUDIT_BUDGET_S))
         return self._audits[label]
 

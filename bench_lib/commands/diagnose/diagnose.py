@@ -15,6 +15,7 @@ from ...errors import LoaderError, UnsupportedError, UsageError
 from ...runner.handle import Subject, as_one_rank
 from ...system.capacity import available_memory_bytes, offered_cores, usable_cores
 from ...system.support import why_no_memory_growth
+from ...system.usage import Usage
 from ..common import conditions
 from ..common.entries import CASE_ERRORS, new_entry, with_error
 from ..engine.budget import Budget, Progress, keeping, silent
@@ -25,6 +26,7 @@ from .needs import beside_the_measured, predict_needs
 from .over_time import epoch_slowdown
 from .processes import shared_memory_risk
 from .profile import Candidate, Profile
+from .requests import count_reading, in_flight, needed_in_flight, without_the_server
 from .stage_costs import costliest_stage
 
 BUDGET_S = 52.0
@@ -61,7 +63,8 @@ def diagnose_subject(subject: Subject, progress: Progress = silent) -> Diagnosis
     free_bytes = available_memory_bytes()
     try:
         budget.announce("profiling")
-        raw = _profiled(subject)
+        raw, usage = _profiled(subject)
+        raw = without_the_server(raw, usage)
         pinned = raw.stock.get("pin_memory", False)
         code = subject.case.script.name if subject.case.script else subject.case.file
         profile = Profile(
@@ -72,6 +75,7 @@ def diagnose_subject(subject: Subject, progress: Progress = silent) -> Diagnosis
             free_memory_bytes=free_bytes,
             offered_cores=offered_cores(),
             code_folder=str(Path(code).parent) if code else None,
+            reading=count_reading(subject, raw, usage) if subject.has_bucket else None,
         )
         with keeping(lambda: [_from_the_profile(diagnosis, profile)]):
             budget.announce("measuring what a batch costs")
@@ -91,16 +95,18 @@ def diagnose_subject(subject: Subject, progress: Progress = silent) -> Diagnosis
         return replace(with_error(error, diagnosis), findings=findings)
 
 
-def _profiled(subject: Subject, without_workers: bool = False) -> RawProfile:
+def _profiled(subject: Subject, without_workers: bool = False) -> tuple[RawProfile, Usage]:
     budget = subject.options.budget or BUDGET_S
     soak_s = _SOAKING_SHARE * max(budget - _SOAK_FROM_S, 0)
     seconds = _PROFILING_SHARE * min(budget, _SOAK_FROM_S) + soak_s
     most_seconds = max(_LONGEST_PROFILING_SHARE * min(budget, _SOAK_FROM_S) + soak_s, seconds)
     most_growth_bytes = int(_GROWTH_SHARE * available_memory_bytes())
     with subject.start() as trial:
-        return trial.request(
+        before = trial.tree.usage()
+        raw = trial.request(
             ProfileLoader(seconds, most_seconds, most_growth_bytes, without_workers)
         )
+        return raw, trial.tree.usage().since(before)
 
 
 def _from_the_profile(diagnosis: Diagnosis, profile: Profile) -> Diagnosis:
@@ -154,6 +160,9 @@ def _filled_in(
         timeline=tuple(raw.recording.timeline),
         profile=raw.recording.stacks,
         warnings=tuple(_warnings(profile)),
+        requests_per_sample=profile.reading.per_sample if profile.reading else None,
+        in_flight=in_flight(profile, batch_s) if profile.reading else None,
+        needed_in_flight=needed_in_flight(profile),
     )
 
 
@@ -201,7 +210,7 @@ def _why_it_failed(subject: Subject) -> tuple[Cause, ...]:
     """Look for a queue that is too large, without workers, since that makes them die or hang."""
     with suppress(LoaderError, UnsupportedError):
         brief_s = min(subject.options.budget or BUDGET_S, _BRIEF_BUDGET_S)
-        raw = _profiled(subject.with_options(budget=brief_s), without_workers=True)
+        raw, _ = _profiled(subject.with_options(budget=brief_s), without_workers=True)
         risks = shared_memory_risk(Profile(raw, usable_cores()))
         return tuple(rules.cause_of(risk, None) for risk in risks)
     return ()
@@ -209,6 +218,8 @@ def _why_it_failed(subject: Subject) -> tuple[Cause, ...]:
 
 def _warnings(profile: Profile) -> Iterator[str]:
     raw = profile.raw
+    if profile.reading:
+        yield from profile.reading.warnings
     yield from conditions.busy_machine(raw.other_cpu_share)
     yield from conditions.throttled(*raw.throttled) or conditions.fewer_cores(profile.workers)
     unclocked_s = profile.unclocked_s or profile.batch_s

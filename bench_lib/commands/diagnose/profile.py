@@ -7,6 +7,7 @@ from functools import cached_property
 from ...agent.profile import timeline_trends
 from ...agent.profile.readings import RawProfile
 from ...agent.profile.recording import joined
+from ...core.buckets import Traffic
 from ...core.settings import Settings
 from ..common.projector import assumed_samples, epoch_seconds, samples_in_an_epoch
 from .hot_lines import hot_line
@@ -41,6 +42,23 @@ class Candidate:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """How a loader reads its bucket."""
+
+    timed: Traffic
+    """Of the profiled trial."""
+    counted: Traffic
+    """Of one epoch or of its start, in which it fetched `samples`."""
+    samples: int
+    ended: bool
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def per_sample(self) -> float:
+        return self.counted.count / self.samples
+
+
+@dataclass(frozen=True)
 class Profile:
     raw: RawProfile
     cores: int
@@ -58,6 +76,7 @@ class Profile:
     """Holds the user's code, if that is not below the working folder."""
     unclocked_s: float | None = None
     """The time between two batches in a trial without the profile's clocks."""
+    reading: Reading | None = None
 
     @property
     def capacity(self) -> float:

@@ -11,6 +11,7 @@ from .over_time import judge_over_time
 from .payload import judge_payload
 from .processes import judge_processes
 from .profile import Candidate, Profile
+from .requests import judge_requests
 from .stage_costs import costliest_stage, judge_stages
 
 _BEYOND_THE_LOADER = ("padding-waste",)
@@ -44,7 +45,14 @@ def findings_of(
 
 def candidates_of(profile: Profile) -> list[Candidate]:
     """Return what every rule finds, the costliest first."""
-    judges = judge_stages, judge_over_time, judge_processes, judge_leaks, judge_payload
+    judges = (
+        judge_stages,
+        judge_over_time,
+        judge_processes,
+        judge_leaks,
+        judge_payload,
+        judge_requests,
+    )
     found = [candidate for judge in judges for candidate in judge(profile)]
     return sorted(found, key=lambda candidate: -(candidate.gain or 1))
 

@@ -10,6 +10,7 @@ from ..common import conditions
 from .known_causes import collate_cause, in_default_collate, known_cause, needless_work
 from .over_time import epoch_slowdown, sampler_for_each_batch
 from .profile import Candidate, Profile, gain_without
+from .requests import too_few_in_flight
 
 _NOTABLE_SHARE = 0.3
 _NOTABLE_BATCH_S = 0.001
@@ -92,7 +93,7 @@ def _waiting(profile: Profile, seconds: float) -> Candidate:
     wanted = math.ceil(profile.capacity * (1 + seconds / (profile.raw.cpu_s + _NOTABLE_BATCH_S)))
     wanted = min(wanted, max(_MOST_WORKERS // 2, 2 * profile.cores, 2 * profile.workers))
     trials = more_workers(profile, wanted)
-    return Candidate(
+    waiting = Candidate(
         "fetch-waits",
         f"Fetching waits {duration(seconds)} a batch without using the CPU, "
         f"{profile.cost_text(seconds)}.",
@@ -101,6 +102,7 @@ def _waiting(profile: Profile, seconds: float) -> Candidate:
         trials,
         hints=_hints(trials, num_workers="Overlap the waits with more workers."),
     )
+    return too_few_in_flight(profile, waiting)
 
 
 def _computes(profile: Profile) -> Iterator[Candidate]:

@@ -211,6 +211,8 @@ def _weight_of(sides: list[Side] | set[Side]) -> float:
 def _why_apart(subject: Subject) -> str | None:
     if subject.options.step_time:
         return "a pause would fill its queue, which hides the waits of a training step"
+    if subject.has_bucket:
+        return "a pause would let its requests finish untimed"
     if catalogue.is_cold(subject.case):
         return "a cold case evicts files that the others read"
     return None

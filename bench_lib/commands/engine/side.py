@@ -9,6 +9,7 @@ from ...agent.timing.readings import Slice, Warmup
 from ...errors import UsageError
 from ...runner.handle import Subject
 from ...stats.intervals import Work
+from ..common.bucket_use import BucketUse
 from ..common.entries import CASE_ERRORS
 from .budget import Budget, is_start_up
 from .trials import TrialRun, run_alone
@@ -43,6 +44,10 @@ class Side:
     turns: int = 0
     opened: int = 0
     """How many trials it has had."""
+
+    @property
+    def bucket_uses(self) -> list[BucketUse]:
+        return [run.bucket_use for run in self.runs if run.bucket_use]
 
     @contextmanager
     def guarded(self) -> Iterator[None]:

@@ -19,6 +19,7 @@ from ...errors import LoaderError
 from ...runner.handle import Subject, TrialHandle
 from ...stats import projection
 from ...system.usage import Usage, total
+from ..common.bucket_use import FEWEST_REQUESTS, BucketUse, bucket_use
 from ..common.drifting import Course
 from .budget import Budget
 from .sets import order
@@ -34,6 +35,7 @@ _PROBING_SHARE = 0.25
 _BEARABLE_WARM_UP_S = 1.0
 """A warm-up is cut short only if it would take longer than this, and than the trial's time."""
 _BEARABLE_WITHOUT_A_BUDGET_S = 10.0
+_LONGEST_WAIT_FOR_REQUESTS_S = 5.0
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class TrialRun:
     usage: Usage
     """What was used during its turns."""
     course: Course
+    bucket_use: BucketUse | None = None
 
 
 class OpenTrial:
@@ -219,12 +222,15 @@ def run_alone(
             probing_s = _PROBING_SHARE * budget.left_s
         before = handle.tree.usage()
         _take_long_turns(trial, Budget(time_for_turns(budget) - probing_s), whole_epochs)
+        if before.traffic:
+            _go_on_until_it_reads(trial, before)
         usage = handle.tree.usage().since(before)
+        use = bucket_use(handle.tree, before, trial.steady.delivered)
         handle.tree.sample_memory()
         if probing_s > 0:
             late = handle.request(TimeLateSamples(probing_s))
             trial.course.late_costs = [cost.seconds for cost in late.costs]
-        return trial.close(usage)
+        return replace(trial.close(usage), bucket_use=use)
 
 
 def time_for_turns(budget: Budget) -> float:
@@ -235,8 +241,9 @@ def time_for_turns(budget: Budget) -> float:
 def _take_long_turns(trial: OpenTrial, budget: Budget, whole_epochs: bool) -> None:
     """Alternate slices with the reference loop, where the loader can be paused for it."""
     step_s = trial.subject.options.step_time
-    pausable = trial.warmup.prefetch.pausable and not (step_s or trial.subject.case.ranks)
-    if step_s:
+    unbroken = step_s or trial.subject.has_bucket
+    pausable = trial.warmup.prefetch.pausable and not (unbroken or trial.subject.case.ranks)
+    if unbroken:
         turn_s = budget.seconds  # Each slice starts with an empty queue, as training does once.
     elif pausable:
         turn_s = trial.pace_s * turn_batches(trial.warmup.prefetch, trial.pace_s, budget.seconds)
@@ -251,6 +258,17 @@ def _take_long_turns(trial: OpenTrial, budget: Budget, whole_epochs: bool) -> No
         trial.handle.tree.sample_memory_if_due()
 
     alternate({take_turn: 1}, budget)
+
+
+def _go_on_until_it_reads(trial: OpenTrial, before: Usage) -> None:
+    """Time more of a loader that has made few requests, until its epoch ends."""
+    request = TimeSlice(LONGEST_SLICE_S, trial.subject.options.step_time)
+    budget = Budget(_LONGEST_WAIT_FOR_REQUESTS_S)
+    while budget.left_s > 0 and not trial.steady.epoch_batches:
+        use = bucket_use(trial.handle.tree, before, 0)
+        if not (use and use.whole.count) or use.timed.count >= FEWEST_REQUESTS:
+            return
+        trial.take_turn(request, pause=False, figures=True)
 
 
 def _projected_epoch_s(warmup: Warmup, steady: Slice, teardown: Teardown) -> float | None:

@@ -17,6 +17,7 @@ from ...system.cgroups import throttled_seconds
 from ...system.support import why_no_memory
 from ..common import conditions
 from ..common.advice import line_to_paste
+from ..common.bucket_use import bucket_warnings
 from ..common.capacity import measure_capacity, with_shards_counted
 from ..common.entries import CASE_ERRORS, new_entry, with_error
 from ..common.projector import (
@@ -155,6 +156,7 @@ class _Tuner:
         held = conditions.throttled(throttled_seconds() - throttled_s, time.monotonic() - began_s)
         all_workers = chosen.workers * (self._subject.case.ranks or 1)
         self._notes += held or conditions.fewer_cores(all_workers)
+        self._notes += bucket_warnings(after.bucket_uses)
         stop = self._stopped_by_audit or stop
         settings = {key: value for key, value in chosen.stock.items() if key in _RECOMMENDED}
         searched = {key for point in grid for key in point}
@@ -176,6 +178,8 @@ class _Tuner:
             warnings=tuple(self._notes),
             stopped_by=stop.by,
             stop_reason=stop.reason,
+            in_flight=after.in_flight,
+            baseline_in_flight=before.in_flight,
         )
 
     def _worker_search(self, state: SearchState) -> WorkerSearch:
