@@ -25,6 +25,7 @@ from ..system.threads import in_main_thread
 from . import targets, wire
 from .checkout import import_from
 from .dispatcher import Dispatcher
+from .endpoint import use_endpoint
 from .failures import classify
 from .fork_loop import serve_forks
 from .forks import note_threads_at_fork
@@ -44,8 +45,9 @@ def main(connection: "Connection[Any, Any]", spec: dict[str, Any]) -> None:
     folder = Path(spec["folder"])
     _become_a_fresh_process(folder, keep_temporary_files=not case.built_in)
     _reseed()
-    os.environ.update(spec["endpoint"])
     with _reporting(connection):
+        if spec["endpoint"]:
+            use_endpoint(spec["endpoint"])
         sys.path[1:1] = [path for path in spec["path"] if path not in sys.path]
         os.chdir(spec["working_folder"])
         top = Path("/")

@@ -1,8 +1,7 @@
 """One module a loader library, named `NAME_backend`. Each has `prepare(plan, settings)`."""
 
 from collections.abc import Callable, Iterable
-from importlib import import_module
-from importlib.util import find_spec
+from importlib import import_module, metadata
 from typing import Any
 
 from ..core.buckets import S3_SETTINGS
@@ -24,7 +23,7 @@ def prepare(target: str, settings: Settings) -> Callable[[], Iterable[Any]]:
     name = built_in_case(target, settings).target.split("/")[1]
     # accelerate is a dependency, but `make gpu` runs on whatever a machine has.
     package = name if name == "accelerate" else BACKENDS[name].extra
-    if package and find_spec(package) is None:
+    if package and not any(metadata.distributions(name=package)):
         raise not_installed(package)
     plan, case_settings = plan_of(target, settings)
     if case_settings.get("storage") == "s3":

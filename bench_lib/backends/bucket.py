@@ -40,9 +40,9 @@ class Bucket:
     root: Path
 
     @classmethod
-    def holding(cls, files: Sequence[Path]) -> "Bucket":
-        """Have the trial's endpoint serve the folder that holds the files."""
-        root = Path(os.path.commonpath([file.parent for file in files]))
+    def holding(cls, paths: Sequence[Path]) -> "Bucket":
+        """Have the trial's endpoint serve the folder that holds these paths."""
+        root = Path(os.path.commonpath([path.parent for path in paths]))
         name = f"dlbench-{hashlib.sha256(os.fsencode(root)).hexdigest()[:12]}"
         if not os.environ.get("AWS_ACCESS_KEY_ID", "").startswith("DLBENCH"):
             raise UnsupportedError("storage=s3 needs a process of its own, which has a bucket")
@@ -59,7 +59,7 @@ class Bucket:
         return path.relative_to(self.root).as_posix()
 
     def url(self, path: Path) -> str:
-        return f"s3://{self.name}/{self.key(path)}".removesuffix("/.")
+        return f"s3://{self.name}/{self.key(path)}"
 
     def signed_url(self, path: Path) -> str:
         """Return an address that plain HTTP clients can read."""

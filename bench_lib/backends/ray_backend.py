@@ -1,19 +1,16 @@
 """Ray Data: Parquet files, read and decoded by Ray's tasks. Starting Ray counts as start-up."""
 
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
 from functools import partial
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow.parquet
 import ray.data
 
 from ..errors import not_installed
 from ..workloads.base import CaseSettings, RawSample, WorkloadPlan
-from .conversion import SHARDS, arrow_tables, converted
+from .conversion import converted, write_parquet
 from .ray_instance import connect
 from .third_party import DATALOADER_ONLY, SHUFFLED_BATCHES, Epochs, third_party_plan
 
@@ -23,7 +20,7 @@ _SMALL_BYTES = 2**30
 
 def prepare(plan: WorkloadPlan, settings: CaseSettings) -> Callable[[], Iterable[Any]]:
     plan, delivery = third_party_plan(plan, settings, DATALOADER_ONLY)
-    copy = converted(plan, settings, "parquet", _write)
+    copy = converted(plan, settings, "parquet", write_parquet)
     if find_spec("aiohttp") is None:  # Ray's threads would race to import it, and one would fail.
         raise not_installed("aiohttp")
     size = settings["batch_size"]
@@ -32,7 +29,7 @@ def prepare(plan: WorkloadPlan, settings: CaseSettings) -> Callable[[], Iterable
     def build() -> Iterable[Any]:
         connect(settings["address"])
         ray.data.DataContext.get_current().enable_progress_bars = False
-        raw_samples = ray.data.read_parquet(copy.files)
+        raw_samples = ray.data.read_parquet(list(map(copy.location, copy.shards)))
         compute = ray.data.TaskPoolStrategy(size=workers or None)
         if settings["fetch"] == "batch":
             decode = partial(_from_columns, copy.decode)
@@ -70,18 +67,3 @@ def _from_columns(
     return decode(
         {k: np.stack(v) if isinstance(v[0], np.ndarray) else v for k, v in columns.items()}
     )
-
-
-def _write(raw_samples: Iterable[RawSample], folder: Path) -> int:
-    count = 0
-    writers = list[Any]()
-    with ExitStack() as stack:
-        for place, table in enumerate(arrow_tables(raw_samples)):
-            if place < SHARDS:
-                path = folder / f"shard-{place}.parquet"
-                writers.append(
-                    stack.enter_context(pyarrow.parquet.ParquetWriter(path, table.schema))
-                )
-            writers[place % SHARDS].write_table(table)
-            count += len(table)
-    return count

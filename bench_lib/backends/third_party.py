@@ -41,6 +41,12 @@ def third_party_plan(
     return by_the_batch(plan) if settings["fetch"] == "batch" else plan, delivery
 
 
+def refuse_tails_in_workers(settings: CaseSettings) -> None:
+    """Refuse `drop_last` where each worker makes its own batches from its own shards."""
+    if settings["drop_last"] and settings["num_workers"] > 1:
+        raise UnsupportedError("drop_last would drop a tail in each of this library's workers")
+
+
 def seeded(plan: WorkloadPlan, epoch: int = 0) -> torch.Generator:
     return torch.Generator().manual_seed(((plan.shuffle_seed or 0) + epoch) % 2**64)
 

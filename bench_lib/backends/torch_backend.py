@@ -42,7 +42,7 @@ def prepare(plan: WorkloadPlan, settings: CaseSettings) -> Callable[[], Iterable
         if plan.collate_only:
             fetched = list(stock_loader(replace(plan, collate=list), settings, by_sampler))
             return delivery.wrap(mapped(fetched, plan.collate))
-        batches = delivery.wrap(_announcing_epochs(stock_loader(plan, settings, by_sampler)))
+        batches = delivery.wrap(announcing_epochs(stock_loader(plan, settings, by_sampler)))
         return with_training(batches, plan, settings, delivery.device)
 
     return build
@@ -96,7 +96,7 @@ def stock_loader(
     )
 
 
-def _announcing_epochs(loader: DataLoader[Any]) -> Iterable[Any]:
+def announcing_epochs(loader: DataLoader[Any]) -> Iterable[Any]:
     """Call `set_epoch`, if the dataset or the sampler has it, as a training loop would."""
     set_epoch = getattr(loader.dataset, "set_epoch", getattr(loader.sampler, "set_epoch", None))
     if set_epoch is None:

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from ..core.buckets import bucket_name
 from ..core.options import Options
 from ..core.selection import combinations, parse_sweeps
 from ..errors import UsageError
@@ -24,13 +25,16 @@ def league(
         bool, Option("--fresh", help="Start again, even if the last league is unfinished.")
     ] = False,
     *,
-    options: Annotated[Options, flags.TIME_LIMITS],
+    options: Annotated[Options, flags.TIME_LIMITS | flags.BUCKET],
     output: Annotated[Output, flags.SAVING],
 ) -> None:
     """Rank the installed loader libraries, each at its best setting."""
     settings, *others = combinations(parse_sweeps(sweeps or []))
     if others:
         raise UsageError("a league takes one value for each setting")
+    if options.s3:
+        bucket_name(options.s3)
+        settings = {"storage": "s3", "path": options.s3} | settings
 
     from ..commands.league import League, entrants
     from ..core.privacy import scrub

@@ -12,11 +12,12 @@ from ..core.model import Case, Standing
 from ..core.settings import Settings
 from ..errors import UsageError, unknown_name
 from ..runner.handle import Subject
-from ..stats.intervals import pooled_rate
+from ..stats.intervals import ALPHA, pooled_rate
 from ..system.capacity import usable_cores
 from .audit.precheck import Precheck, precheck
+from .audit.storage_faults import Harm, built_in_harms, refuse_if_harmed
 from .common.copy_ceiling import copy_bytes_per_s
-from .compare import compare_subjects
+from .compare import compare_subjects, judge_side
 from .engine.budget import Budget, Progress, keeping
 from .engine.side import Side
 from .engine.trials import TrialRun
@@ -30,6 +31,10 @@ LIBRARIES: dict[str, tuple[str, Settings]] = {
     "datasets": ("datasets", {}),
     "WebDataset": ("webdataset", {}),
     "Ray Data": ("ray", {}),
+    "LitData": ("litdata", {}),
+    "Energon": ("energon", {}),
+    "Lance": ("lance", {}),
+    "Zephon": ("zephon", {}),
 }
 BUDGET_S = 12.0
 _TRIAL_SHARE = 0.1
@@ -60,6 +65,10 @@ def entrants(workloads: Sequence[str], settings: Settings) -> list[Entrant]:
     for key in _CHOSEN_BY_THE_LEAGUE & set(settings):
         raise UsageError(f"the league chooses {key} itself")
     unused = set(settings)
+    remote = settings.get("storage") == "s3"
+    offered = catalogue.BUCKET_WORKLOADS if remote else catalogue.LEAGUE_WORKLOADS
+    for workload in set(workloads) - set(offered):
+        raise UsageError(f"{workload} has no files to read from a bucket")
 
     def case_of(target: str, own: Settings) -> Case:
         taken = {k: v for k, v in settings.items() if k in catalogue.declared_settings(target)}
@@ -71,11 +80,13 @@ def entrants(workloads: Sequence[str], settings: Settings) -> list[Entrant]:
             library,
             fetch,
             case_of(f"{workload}/{backend}", own | {"fetch": fetch}),
-            case_of(f"{workload}/torch", {}),
+            case_of(f"{workload}/torch", {"fetch": "batch"} if remote else {}),
         )
-        for workload in dict.fromkeys(workloads or catalogue.LEAGUE_WORKLOADS)
+        for workload in dict.fromkeys(workloads or offered)
         for library, (backend, own) in LIBRARIES.items()
         for fetch in ("sample", "batch")
+        # One request after another is as slow in any library, so one row shows it.
+        if not remote or fetch == "batch" or backend == "torch"
     ]
     for key in unused:
         raise unknown_name("setting", key, catalogue.declared_settings(found[0].case.target))
@@ -102,12 +113,17 @@ class League:
         sides = [Side(budget.apart_from_start_up(subject)) for subject in subjects]
         # An entry that is cut short is not kept, so that a resumed league measures it again.
         with keeping(list):
-            tried = _search(sides, budget)
+            with budget.start_up():
+                harms = _harms(sides[0])
+            tried = _search([side for side in sides if not sides[0].error], budget)
             # If no setting can run, the comparison gives the reason.
             best = max(tried, key=_rate, default=sides[0])
-            [comparison] = compare_subjects(
-                [baseline, best.subject], budget=budget.share(1), checking=self._precheck_once
-            )
+            if best.error and harms:
+                comparison = judge_side(best, Side(baseline), ALPHA)
+            else:
+                [comparison] = compare_subjects(
+                    [baseline, best.subject], budget=budget.share(1), checking=self._precheck_once
+                )
         standing = Standing(
             **vars(comparison),
             library=entrant.library,
@@ -116,12 +132,36 @@ class League:
             tried={_parallelism(side.subject.case): _rate(side) for side in tried},
             chosen=_parallelism(best.subject.case),
         )
+        standing = _with_harms(standing, harms)
         return _with_costs(standing, best.runs) if tried and comparison.status == "ok" else standing
 
     def _precheck_once(self, subject: Subject) -> Precheck:
+        subject = replace(
+            subject, case=catalogue.without_shaping(subject.case)
+        )  # Faults were tried before.
         if subject.case.label not in self._prechecked:
             self._prechecked[subject.case.label] = precheck(subject)
         return self._prechecked[subject.case.label]
+
+
+def _harms(side: Side) -> list[Harm]:
+    """Try the bucket's faults, if it has any. A side that they harm drops out."""
+    harms = []
+    with side.guarded():
+        harms = built_in_harms(side.subject)
+        refuse_if_harmed(harms)
+    return harms
+
+
+def _with_harms(standing: Standing, harms: list[Harm]) -> Standing:
+    counted = [harm for harm in harms if not harm.stopped_by]
+    known = counted and all(harm.lost or not harm.doubt for harm in counted)
+    return replace(
+        standing,
+        lost_samples=max(harm.lost for harm in counted) if known else None,
+        repeated_samples=max(harm.repeated for harm in counted) if known else None,
+        stopped_by_faults=len(counted) < len(harms),
+    )
 
 
 def _search(sides: list[Side], budget: Budget) -> list[Side]:
@@ -146,10 +186,25 @@ def _grid(case: Case) -> Iterator[Case]:
     """Yield the case with each count of threads or workers that its library offers."""
     cores = usable_cores()
     declared = catalogue.declared_settings(case.target)
+    if case.settings.get("storage") == "s3":
+        yield from _grid_for_a_bucket(case, cores, "threads" in declared)
+        return
     yield case
     for key in ("threads", "num_workers"):
         for count in sorted({cores, cores // 4} - {0}) if key in declared else []:
             yield Case(case.target, case.settings | {key: count})
+
+
+def _grid_for_a_bucket(case: Case, cores: int, has_threads: bool) -> Iterator[Case]:
+    """Waiting needs no core, so a library that reads by index also gets more than it has."""
+    backend = case.target.split("/")[1]
+    if backend == "ray":  # It chooses its own tasks.
+        yield case
+    elif has_threads and (backend != "torchdata" or case.settings.get("api") == "nodes"):
+        yield from (Case(case.target, case.settings | {"threads": n * cores}) for n in (1, 8))
+    else:
+        counts = (cores, 4 * cores) if catalogue.keeps_order(case) else (cores,)
+        yield from (Case(case.target, case.settings | {"num_workers": n}) for n in counts)
 
 
 def _parallelism(case: Case) -> str:
@@ -163,7 +218,8 @@ def _rate(side: Side) -> float:
 
 def _version(case: Case) -> str | None:
     with suppress(metadata.PackageNotFoundError):
-        return metadata.version(case.target.split("/")[1])
+        backend = case.target.split("/")[1]
+        return metadata.version(catalogue.BACKENDS[backend].extra or backend)
     return None
 
 

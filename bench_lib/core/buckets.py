@@ -123,10 +123,6 @@ class Requests:
     """What the server computed meanwhile. It is no part of the loader's CPU time."""
 
 
-def without_shaping(settings: Settings) -> Settings:
-    return {key: value for key, value in settings.items() if key not in S3_SETTINGS}
-
-
 def faults_text(traffic: Traffic) -> str:
     """Say which faults struck, as in `2 of 90 requests got a 503`."""
     struck = {"got a 503": traffic.refused, "had the body cut short": traffic.cut}

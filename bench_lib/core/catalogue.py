@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from ..errors import UsageError, unknown_name
 from . import workload_settings as of
+from .buckets import S3_SETTINGS
 from .model import METHOD_REVISION, Case
 from .settings import Setting, Settings
 
@@ -62,7 +63,7 @@ class Backend:
     workloads: tuple[str, ...] | None = None
     """None is all of them."""
     extra: str | None = None
-    """The optional package that it needs, which is also its name on PyPI."""
+    """The optional package that it needs, by its name on PyPI."""
     keeps_order: bool = True
     """Without a shuffle, its samples come in the order of their indices."""
 
@@ -102,6 +103,8 @@ WORKLOADS = {
     "images": Workload("JPEG and PNG files: decode, crop, flip, normalise", 32, of.IMAGES),
 }
 LEAGUE_WORKLOADS = ("mock-gpt", "iterable", "token-file", "images")
+BUCKET_WORKLOADS = ("token-file", "images")
+"""Those of the league's that read files."""
 
 _FETCH = {"fetch": Setting("sample", "what one call fetches", choices=("sample", "batch"))}
 _THREADS = {"threads": Setting(0, "threads that fetch", minimum=0)}
@@ -151,6 +154,12 @@ BACKENDS = {
     "grain": _peer("grain", "a Grain MapDataset", _THREADS, "grain"),
     "datasets": _peer("datasets", "an Arrow file of Hugging Face datasets", {}, "datasets"),
     "webdataset": _peer("webdataset", "WebDataset's tar shards", {}, "webdataset", False),
+    "litdata": _peer("litdata", "LitData's chunks", {}, "litdata", False),
+    "energon": _peer(
+        "megatron-energon", "Energon's indexed tar shards", {}, "megatron.energon", False
+    ),
+    "lance": _peer("pylance", "a Lance dataset, by random access", {}, "lance"),
+    "zephon": _peer("zephon", "a Zephon pipeline over Parquet", _THREADS, "zephon.pipeline", False),
     "ray": _peer(
         "ray",
         "Ray Data over Parquet",
@@ -217,6 +226,11 @@ def is_cold(case: Case) -> bool:
 def reads_bucket(case: Case, folder: str | None) -> bool:
     """Return whether the case is given a bucket, where the user serves `folder` as one."""
     return case.settings.get("storage") == "s3" if case.built_in else folder is not None
+
+
+def without_shaping(case: Case) -> Case:
+    """Return the case without the settings that only its bucket reads."""
+    return Case(case.target, {k: v for k, v in case.settings.items() if k not in S3_SETTINGS})
 
 
 def step_time(case: Case) -> float | None:

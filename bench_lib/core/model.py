@@ -393,6 +393,10 @@ class Standing(Comparison):
     conversion_s: float | None = None
     ceiling_samples_per_s: float | None = None
     """The rate of a plain copy of batches of this size."""
+    lost_samples: int | None = None
+    """To a bucket's faults, in the worse of their epochs. None if that was not found out."""
+    repeated_samples: int | None = None
+    stopped_by_faults: bool = False
 
     @property
     def key(self) -> tuple[str, str, str]:

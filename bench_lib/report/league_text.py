@@ -8,6 +8,7 @@ from rich.text import Text
 
 from ..core.model import Standing
 from ..core.units import duration, rate, ratio, size
+from .figures import bucket_text
 from .terminal import notes_view, plain_table
 
 FETCHES = {"sample": "per sample", "batch": "whole batch"}
@@ -52,9 +53,11 @@ def league_view(standings: Iterable[Standing]) -> RenderableType:
         ceiling = ceiling_ratio(group)
         limit = f"; a plain copy is x {ratio(ceiling)}" if ceiling else ""
         parts.append(Text(f"\nAgainst {baseline}{limit}", "bold"))
+        parts += [Text(bucket_text(bucket), "dim")] if (bucket := group[0].bucket) else []
         for fetch, title in FETCHES.items():
             titles = "setting", "samples/s", "ratio (95% interval)", "first batch", "memory"
-            table = plain_table(title, *titles, "CPU per 1,000", "conversion")
+            last = "under faults" if has_faults(group[0]) else "conversion"
+            table = plain_table(title, *titles, "CPU per 1,000", last)
             for standing in (standing for standing in group if standing.fetch == fetch):
                 table.add_row(f"{standing.library} {standing.version or ''}", *_cells(standing))
             parts += [table, Text()]
@@ -63,8 +66,22 @@ def league_view(standings: Iterable[Standing]) -> RenderableType:
     return Group(*parts)
 
 
+def has_faults(standing: Standing) -> bool:
+    return bool(standing.bucket and standing.bucket.has_faults)
+
+
+def harm_text(standing: Standing) -> str:
+    """Say what a bucket's faults did to a library's epoch."""
+    harms = [f"{standing.lost_samples:,} lost"] if standing.lost_samples else []
+    harms += [f"{standing.repeated_samples:,} repeated"] if standing.repeated_samples else []
+    harms += ["stops"] * standing.stopped_by_faults
+    return ", ".join(harms) or ("unchecked" if standing.lost_samples is None else "0 lost")
+
+
 def _cells(standing: Standing) -> list[str]:
+    *costs, conversion = cost_texts(standing)
+    last = harm_text(standing) if has_faults(standing) else conversion
     if standing.ratio is None or standing.samples_per_s is None:
-        return [standing.status]
+        return [standing.status, "", "", *costs, last]
     speed = rate(standing.samples_per_s), f"x {ratio(standing.ratio)}"
-    return [standing.chosen, *speed, *cost_texts(standing)]
+    return [standing.chosen, *speed, *costs, last]

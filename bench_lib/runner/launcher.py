@@ -14,8 +14,7 @@ from typing import Any, Self
 
 from ..agent.rendezvous import Place, unused_port
 from ..agent.trial import HOSTING
-from ..core.buckets import without_shaping
-from ..core.catalogue import reads_bucket, slow_imports
+from ..core.catalogue import reads_bucket, slow_imports, without_shaping
 from ..core.model import AnyEntry, Case
 from ..core.options import Options
 from ..core.scripts import LOADER_KEY
@@ -215,7 +214,7 @@ def _spec(
     here = [""] if source.imports_from_cwd else []
     return {
         "target": case.target,
-        "settings": case.settings if case.built_in else without_shaping(case.settings),
+        "settings": (case if case.built_in else without_shaping(case)).settings,
         "options": asdict(options),
         "folder": folder,
         "path": [str(Path(entry).absolute()) for entry in [*here, *inherited]],

@@ -36,7 +36,7 @@ def test_a_league_is_saved_resumed_and_shown(shared_servers, monkeypatch, tmp_pa
 
 
 def test_a_missing_library_is_unsupported_with_its_install_command(monkeypatch):
-    monkeypatch.setattr(backends, "find_spec", lambda _: None)
+    monkeypatch.setattr(backends.metadata, "distributions", lambda name: [])
     with pytest.raises(UnsupportedError, match=r"pip install grain$"):
         backends.prepare("images/grain", {})
 

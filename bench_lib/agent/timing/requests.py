@@ -37,11 +37,18 @@ class Open(Request[Warmup]):
     in_step: bool = False
     bearable_s: float | None = None
     """A loader whose warm-up would take longer takes the fewest batches instead."""
+    will_pause: bool = True
+    """If not, no time is spent on finding a hidden queue."""
 
     def serve(self, trial: Dispatcher) -> Warmup:
         stopwatch = trial.part(_stopwatch)
         return stopwatch.open(
-            self.walk_s, trial.case.built_in, self.known_prefetch, self.in_step, self.bearable_s
+            self.walk_s,
+            trial.case.built_in,
+            self.known_prefetch,
+            self.in_step,
+            self.bearable_s,
+            self.will_pause,
         )
 
     def for_ranks(self, lockstep: Lockstep) -> Self:

@@ -73,6 +73,7 @@ class Stopwatch:
         known_prefetch: PrefetchInfo | None = None,
         in_step: bool = False,
         bearable_s: float | None = None,
+        will_pause: bool = True,
     ) -> Warmup:
         """Build the loader and warm it up. Walk its first epoch if that fits in `walk_s`.
 
@@ -103,7 +104,7 @@ class Stopwatch:
             epoch_samples = planned or projection.epoch_samples(self._length, batches, samples)
         self._pace_s = sum(waits) / len(waits) / 1e9
         self._inspect()
-        trusted = trust_depth and self._prefetch.workers is not None
+        trusted = not will_pause or (trust_depth and self._prefetch.workers is not None)
         if known_prefetch is not None:
             self._prefetch = known_prefetch
         elif not (in_step or self._whole_epochs() or trusted or self._prefetch.too_slow):

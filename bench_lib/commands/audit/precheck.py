@@ -17,6 +17,7 @@ from .audit import audit_subject
 from .differences import is_padding, uneven_ranks
 from .epochs import Epoch
 from .multisets import difference
+from .storage_faults import built_in_harms, refuse_if_harmed
 from .walking import EpochLimit, walking
 
 _STREAM = EpochLimit(samples=12_000, batches=400)
@@ -37,8 +38,15 @@ def precheck(subject: Subject) -> Precheck:
     """Check a loader before it is timed. Raises `InvalidError` if it delivers the wrong data."""
     found = _audited(subject) if subject.options.audit else Precheck()
     if subject.case.built_in and _as_expected(subject) and found.verdict != "faulty":
-        return replace(found, audited=True)
+        return replace(found, audited=_survives_faults(subject))
     return found
+
+
+def _survives_faults(subject: Subject) -> bool:
+    """Return whether a built-in case is seen to deliver the same if its bucket has faults."""
+    harms = built_in_harms(subject)
+    refuse_if_harmed(harms)
+    return not any(harm.doubt for harm in harms)
 
 
 def _audited(subject: Subject) -> Precheck:

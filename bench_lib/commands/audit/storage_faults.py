@@ -11,7 +11,8 @@ import numpy as np
 from ...agent.audit.readings import Incident
 from ...core.buckets import Conditions, Shaping, Traffic, faults_text
 from ...core.model import Finding
-from ...errors import LoaderError
+from ...core.options import AUDIT_BUDGET_S
+from ...errors import InvalidError, LoaderError
 from ...runner.handle import Subject
 from ..common.bucket_use import traffic_of
 from ..engine.budget import Budget
@@ -116,17 +117,30 @@ def try_faults(
     return harms
 
 
+def built_in_harms(subject: Subject) -> list[Harm]:
+    """Try the faults of a built-in case, if it has any. Its samples are the same each time."""
+    if not (subject.has_bucket and Shaping.of(subject.case.settings).has_faults):
+        return []
+    return try_faults(subject, BUDGET_SHARE * AUDIT_BUDGET_S, repeatable=True)
+
+
+def refuse_if_harmed(harms: list[Harm]) -> None:
+    if findings := [finding for harm in harms for finding in harm.findings()]:
+        raise InvalidError(" ".join(f"{finding.code}: {finding.message}" for finding in findings))
+
+
 def _compared(harm: Harm, epoch: Epoch, clean: Epoch, repeatable: bool, whole: bool) -> Harm:
-    by_id = epoch.identified and clean.identified
+    ended = epoch.ended and clean.ended
+    # An index may stand for another sample, which only contents show.
+    by_id = epoch.identified and clean.identified and not (repeatable and ended)
     if by_id and repeatable:
         harm = replace(harm, altered=mismatches(epoch, clean)[1].count)
     found = difference(epoch.keys(by_id), clean.keys(by_id))
     alike = not (found.foreign.count or found.repeated.count or found.missing.count)
     if alike and epoch.ended == clean.ended:
-        # An index may stand for another sample, which only its contents would show.
         unsure = by_id and not repeatable and harm.incidents
         return replace(harm, doubt=("its samples differ each time", None) if unsure else None)
-    if not (epoch.ended and clean.ended):
+    if not ended:
         lost = max(clean.samples - epoch.samples, 0) if epoch.ended else epoch.dropped
         return replace(harm, lost=lost, doubt=("the epoch was not walked to its end", MORE_BUDGET))
     if not whole:
@@ -140,12 +154,12 @@ def _compared(harm: Harm, epoch: Epoch, clean: Epoch, repeatable: bool, whole: b
     if epoch.samples == clean.samples and found.missing.count <= tails:
         hidden = "a dropped tail may hide a loss", None
         return replace(harm, doubt=hidden if harm.incidents and tails else None)
-    altered = 0 if by_id or found.foreign.count <= tails else found.foreign.count
+    swapped = found.foreign.count if found.foreign.count <= tails else 0
     return replace(
         harm,
-        lost=max(found.missing.count - found.foreign.count, 0),
+        lost=max(found.missing.count - swapped, 0),
         repeated=found.repeated.count,
-        altered=harm.altered + altered,
+        altered=found.foreign.count - swapped,
     )
 
 

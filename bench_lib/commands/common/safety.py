@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ...core.buckets import without_shaping
+from ...core.catalogue import without_shaping
 from ...core.model import Audit
 from ...core.settings import Settings
 from ...runner.handle import Subject
@@ -64,8 +64,7 @@ class AuditCheck:
     def _audit(self, subject: Subject) -> Audit:
         if (label := subject.case.label) not in self._audits:
             self._budget.announce("auditing")
-            plain = replace(subject.case, settings=without_shaping(subject.case.settings))
-            subject = replace(subject, case=plain)
+            subject = replace(subject, case=without_shaping(subject.case))
             self._audits[label] = audit_subject(subject, budget=Budget(_AUDIT_BUDGET_S))
         return self._audits[label]
 

@@ -72,7 +72,14 @@ class OpenTrial:
         self.subject = subject
         self.handle = handle
         self.seconds = seconds
-        self.warmup = handle.request(Open(walk_s, known, bearable_s=max(seconds, bearable_s)))
+        self.warmup = handle.request(
+            Open(
+                walk_s,
+                known,
+                bearable_s=max(seconds, bearable_s),
+                will_pause=not subject.has_bucket,
+            )
+        )
         self.steady = Slice()
         self.turns = 0
         self.spent_s = 0.0

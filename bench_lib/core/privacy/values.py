@@ -16,7 +16,7 @@ _MOST_DIGITS = 9  # A date or a count has no more, apart from zeros at its end. 
 _MOST_DECIMALS = 20  # As many as Python prints of a float.
 _SHORTEST_PIN = 4
 _COMMON_WORDS = re.compile(
-    r"|true|false|none|null|yes|no|on|off|auto|(cpu|gpu|cuda|mps|xpu)(:\d\d?)?|nccl|gloo"
+    r"|true|false|none|null|yes|no|on|off|auto|(cpu|gpu|cuda|mps|xpu)(:\d\d?)?|nccl|gloo|s3fs"
     r"|b?float(16|32|64)|<host>|<user>|FLAGS|[-&|;<>]{1,2}",
     re.IGNORECASE,
 )

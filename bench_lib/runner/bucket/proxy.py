@@ -104,7 +104,9 @@ class Endpoint:
             headers = {k: v for k, v in reply.headers.items() if not _OWN_HEADERS.match(k)}
             if headers.get("Etag") == '""':
                 headers["Etag"] = _etag(key.encode())
-            response = web.StreamResponse(status=reply.status, headers=headers)
+            # rclone answers a range with 200, which strict clients refuse.
+            is_part = reply.status == 200 and "Content-Range" in headers
+            response = web.StreamResponse(status=206 if is_part else reply.status, headers=headers)
             if ask.kind == "read" and reply.status < 300:
                 await self._send_object(request, reply, response, ask, fault == "cut", timing)
             else:

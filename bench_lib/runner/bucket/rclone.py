@@ -35,6 +35,7 @@ async def serve(folder: str, name: str, keys: tuple[str, str], scratch: Path) ->
         "--etag-hash=",  # Otherwise a listing reads every file to its end.
         "--buffer-size=0",  # Otherwise a small range costs a read far ahead.
         "--dir-cache-time=1000h",
+        "--no-modtime",  # Otherwise it lists keys by their age.
     ]
     with (home / "log").open("wb") as log:
         process = subprocess.Popen(
