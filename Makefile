@@ -6,6 +6,9 @@ INSTALLED := .venv/installed
 TOOLS_INSTALLED := .venv/tools-installed
 PEERS_INSTALLED := .venv/peers-installed
 FRAMEWORKS_INSTALLED := .venv/frameworks-installed
+CLIENTS_INSTALLED := .venv/clients-installed
+RCLONE := $(BIN)/rclone
+CONDA ?= $(firstword $(shell command -v micromamba || command -v conda) micromamba)
 INSTALL := $(BIN)/pip install --constraint constraints.txt --editable
 TEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 # An interpreter's version and home as one word; nothing if it is too old or does not run.
@@ -23,7 +26,7 @@ MACHINE ?= $(shell $(BIN)/python -c \
 # Tests and trials start thousands of interpreters, each of which would compile dlbench again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench test test-slow test-league test-frameworks test-package test-versions
+.PHONY: bench test test-slow test-storage test-league test-frameworks test-package test-versions
 .PHONY: league releases lint history gpu gpu-rehearsal install site calibrate FORCE
 
 bench: $(INSTALLED)
@@ -35,7 +38,10 @@ test: lint
 test-slow: $(TOOLS_INSTALLED)
 	$(TEST) -m 'slow and not league and not frameworks and not package and not storage and not media and not cluster'
 
-test-league: $(TOOLS_INSTALLED) $(PEERS_INSTALLED)
+test-storage: $(TOOLS_INSTALLED) $(CLIENTS_INSTALLED) $(RCLONE)
+	$(TEST) -m storage tests/storage
+
+test-league: $(TOOLS_INSTALLED) $(PEERS_INSTALLED) $(RCLONE)
 	$(BIN)/pytest -m league tests/league
 
 test-frameworks: $(TOOLS_INSTALLED) $(FRAMEWORKS_INSTALLED)
@@ -47,7 +53,7 @@ test-package: $(TOOLS_INSTALLED)
 test-versions: $(TOOLS_INSTALLED)
 	$(BIN)/python -m tests.versions.matrix
 
-league: $(PEERS_INSTALLED)
+league: $(PEERS_INSTALLED) $(RCLONE)
 	$(BIN)/dlbench league
 
 releases: $(INSTALLED)
@@ -92,8 +98,18 @@ $(TOOLS_INSTALLED): $(INSTALLED)
 	touch $@
 
 $(PEERS_INSTALLED): $(INSTALLED)
-	$(INSTALL) '.[league]'
+	$(INSTALL) '.[league]' lightning-utilities tifffile
+	$(BIN)/pip install --constraint constraints.txt --no-deps litdata
 	touch $@
+
+$(CLIENTS_INSTALLED): $(INSTALLED)
+	$(INSTALL) '.[s3]' s3fs obstore
+	touch $@
+
+$(RCLONE): | $(VENV)
+	$(CONDA) create --yes --quiet --override-channels --channel conda-forge \
+		--prefix '$(CURDIR)/.venv/rclone' rclone
+	ln -sf ../rclone/bin/rclone $@
 
 $(FRAMEWORKS_INSTALLED): $(INSTALLED)
 	$(INSTALL) '.[frameworks]'

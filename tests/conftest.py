@@ -20,7 +20,8 @@ if sys.version_info >= (3, 14):
 
 def pytest_ignore_collect(collection_path, config):
     # These tests import libraries that only their own target installs.
-    if collection_path.name == "frameworks" and "not frameworks" in config.getoption("markexpr"):
+    name = collection_path.name
+    if name in ("frameworks", "storage") and f"not {name}" in config.getoption("markexpr"):
         return True
     # Importing every test only to skip it would cost time, and swell the benchmarks' memory.
     return config.getoption("benchmark_only") or None

@@ -127,6 +127,8 @@ _STANDARD = _suite(
     _sweep(
         "features/torch", "cast", "worker", "device", num_workers=2, dtype="bf16", device="cuda"
     ),
+    # From a bucket, what do requests side by side gain?
+    _sweep("token-file/torch", "fetch", "sample", "batch", storage="s3"),
 )
 
 _PINNED: dict[str, Value] = {"device": "cuda", "pin_memory": True}
@@ -216,6 +218,9 @@ _FULL = _suite(
     _sweep("token-file/torch", "num_workers", 0, 4, latency=0.001),
     _sweep("images/torch", "num_workers", 0, 2, 4),
     _case("images/torch", page_cache="cold"),
+    # From a bucket, when do workers pay, and what do its faults cost?
+    _sweep("images/torch", "num_workers", 0, 2, storage="s3", fetch="batch")
+    + _case("images/torch", storage="s3", fetch="batch", s3_errors=0.01, s3_resets=0.01),
     # Tokenize on the fly, or ahead of time?
     _sweep("text-file/torch", "tokenize", "on_the_fly", "ahead"),
     _sweep("text-file/torch", "tokenize", "on_the_fly", "ahead", pack=True),

@@ -54,8 +54,8 @@ def requests_text(diagnosis: Diagnosis) -> str | None:
     if not (diagnosis.bucket and diagnosis.requests_per_sample):
         return None
     text = (
-        f"{bucket_text(diagnosis.bucket)} It makes {diagnosis.requests_per_sample:.2g} requests "
-        f"for a sample, with {diagnosis.in_flight:.1f} in flight"
+        f"{bucket_text(diagnosis.bucket)} Requests: {diagnosis.requests_per_sample:.2g} a "
+        f"sample, and {diagnosis.in_flight:.1f} in flight"
     )
     if diagnosis.needed_in_flight:
         text += f"; the step needs {diagnosis.needed_in_flight:,}"

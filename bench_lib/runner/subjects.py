@@ -14,6 +14,7 @@ from ..core.model import Case
 from ..core.options import Options
 from ..core.selection import on_bucket
 from ..errors import UsageError
+from .bucket.client import missing_part
 from .handle import Subject, TrialHandle
 from .launcher import Launcher
 from .local import local_trial
@@ -24,6 +25,8 @@ def in_fresh_processes(
     case: Case, options: Options, launcher: Launcher, source: CodeSource | None = None
 ) -> Subject:
     case = on_bucket(case, options.s3)
+    if options.s3 and (missing := missing_part()):
+        raise UsageError(str(missing))
     start = partial(launcher.trial, source=source)
     return Subject(case, _with_own_step(case, options), start, before_set=launcher.renew_hosts)
 

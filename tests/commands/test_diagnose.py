@@ -49,7 +49,7 @@ def codes(diagnosis):
 
 def rules_say(subject):
     """Return the codes that the rules give for a live loader, without trying any remedy."""
-    raw = diagnose._profiled(subject)
+    raw = diagnose._profiled(subject)[0]
     profile = Profile(raw, usable_cores(), pinned=raw.stock.get("pin_memory", False))
     return [candidate.code for candidate in rules.candidates_of(profile)]
 
@@ -102,7 +102,7 @@ def test_the_hottest_line_is_named_and_a_neighbour_changes_nothing(subject):
 
 
 def test_work_shorter_than_a_tick_counts_for_its_own_stage(subject):
-    stages = Profile(diagnose._profiled(subject("quick_batches", budget=3)), cores=2).stages
+    stages = Profile(diagnose._profiled(subject("quick_batches", budget=3))[0], cores=2).stages
     assert max(stages, key=stages.get) == "fetch_computing"
 
 
@@ -114,7 +114,7 @@ def test_a_short_rehearsal_sees_the_memory_that_the_loader_holds(subject, monkey
 
 
 def test_a_queue_that_outgrows_shared_memory_is_a_risk(subject):
-    seen = diagnose._profiled(subject("constant_field", budget=1, healthy=False, num_workers=1))
+    seen = diagnose._profiled(subject("constant_field", budget=1, healthy=False, num_workers=1))[0]
     for free, risks in ((10**9, 0), (3_000_000, 1)):
         profile = Profile(replace(seen, free_shared_bytes=free), cores=2)
         assert len(list(shared_memory_risk(profile))) == risks

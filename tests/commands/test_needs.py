@@ -36,7 +36,7 @@ COSTS = BatchCosts(
 
 def predicted(ranks=1, step_s=0.099, **changes):
     raw = SimpleNamespace(batches=SimpleNamespace(bytes=10**7), stock={}, length=None, times=True)
-    profile = SimpleNamespace(step_s=step_s, cores=2, raw=raw)
+    profile = SimpleNamespace(step_s=step_s, cores=2, raw=raw, reading=None)
     return needs_of(Capacity(replace(COSTS, **changes), 3 * 10**8), profile, ranks)
 
 

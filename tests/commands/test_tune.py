@@ -24,6 +24,7 @@ from bench_lib.report.dashboard.site import build
 from bench_lib.report.tuning_text import outcome_lines
 from bench_lib.runner.handle import Subject
 from bench_lib.stats.capacity_model import BatchCosts
+from bench_lib.system.usage import Usage
 from tests import slow
 
 STOCK = {"num_workers": 0, "prefetch_factor": None, "persistent_workers": False}
@@ -97,6 +98,7 @@ def simulated(
             return EpochRun(0, [epoch], restart_s, batches, batch_bytes, stock, (), collate)
 
         tree = SimpleNamespace(peak_memory_bytes=memory, sample_memory=lambda: None)
+        tree.usage = lambda: Usage(0, 0, None, None)
         yield SimpleNamespace(tree=tree, request=reply)
 
     return Subject(

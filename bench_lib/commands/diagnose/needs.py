@@ -112,6 +112,10 @@ def needs_of(capacity: Capacity, profile: Profile, ranks: int) -> Needs:
     """Work out the needs from the costs, without running anything."""
     assert profile.step_s
     costs = capacity.costs
+    if reading := profile.reading:
+        costs = replace(
+            costs, read_bytes=reading.counted.bytes / reading.samples * profile.batch_samples
+        )
     workers = capacity_model.workers_to_feed(costs, profile.step_s, TARGET_UTILISATION)
     pace_s = capacity_model.pace_s(costs, workers, math.inf, profile.step_s)
     reads_seen = costs.read_bytes >= _FEWEST_READ_BYTES

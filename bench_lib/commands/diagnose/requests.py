@@ -28,6 +28,8 @@ _WASTEFUL = 4
 """A decoded sample is seldom smaller than the stored one, and never by chance this much."""
 _READ_AGAIN = 2
 _NOTABLE_TRANSFER = 0.1
+_COSTLY_ANYWAY = 16
+"""Latency may hide it on one machine, but many ranks share a network, and bytes are billed."""
 _WORTH_MORE_IN_FLIGHT = 1.5
 _NEW_CONNECTIONS = 0.8
 
@@ -78,7 +80,7 @@ def too_few_in_flight(profile: Profile, waiting: Candidate) -> Candidate:
     fastest_s = max(profile.raw.cpu_s / profile.capacity, 1e-6)
     needed = math.ceil(in_flight(profile, profile.step_s or fastest_s))
     # Its requests may account for little of the wait, as with a sleep or a lock.
-    if now < max(profile.workers, 1) / 4 or needed < _WORTH_MORE_IN_FLIGHT * now:
+    if now < max(profile.workers, 1) / 5 or needed < _WORTH_MORE_IN_FLIGHT * now:
         return waiting
     aim = "keep up with the step" if profile.step_s else "keep this machine's cores busy"
     return Candidate(
@@ -101,7 +103,7 @@ def _tiny(profile: Profile, reading: Reading) -> Iterator[Candidate]:
     if many and waiting > _TINY_SHARE and (gain := _gain_without_waiting(profile)):
         yield Candidate(
             "tiny-requests",
-            f"It makes {reading.per_sample:.2g} requests for a sample, of "
+            f"Its requests, {reading.per_sample:.2g} a sample, bring "
             f"{size(counted.bytes / counted.count)} each. One takes "
             f"{duration(timed.open_s / timed.answered)}, {waiting:.0%} of it for the first byte.",
             "Pack the samples into shards, and read those in order or in ranges of 8 MB or more.",
@@ -130,20 +132,17 @@ def _more_than_used(profile: Profile, reading: Reading) -> Iterator[Candidate]:
     used = profile.raw.batches.bytes / profile.batch_samples * reading.samples
     # A stream that was stopped early holds the rest in its buffers.
     all_seen = reading.ended or bool(profile.raw.stock and not profile.raw.stream)
-    if counted.bytes > _READ_AGAIN * counted.distinct_bytes > 0:
-        factor = counted.bytes / counted.distinct_bytes
-        how = f"It read the same bytes {factor:.1f} times over within one epoch"
-    elif all_seen and counted.bytes > _WASTEFUL * used > 0:
-        factor = counted.bytes / used
-        how = f"That is {factor:.0f} times what a sample holds"
-    else:
-        return
+    unused = counted.bytes / used if all_seen and used else 1
+    again = counted.bytes / (counted.distinct_bytes or counted.bytes or 1)
+    signs = [f"That is {unused:.0f} times what a sample holds."] * (unused > _WASTEFUL)
+    signs += [f"It read each byte {again:.1f} times within one epoch."] * (again > _READ_AGAIN)
+    factor = max(unused, again)
     timed = reading.timed
     transfer = 1 - timed.first_byte_s / timed.open_s
-    if transfer > _NOTABLE_TRANSFER or factor > _WASTEFUL**2:
+    if signs and (transfer > _NOTABLE_TRANSFER or factor > _COSTLY_ANYWAY):
         yield Candidate(
             "over-read",
-            f"It reads {size(counted.bytes / reading.samples)} for a sample. {how}.",
+            f"It reads {size(counted.bytes / reading.samples)} for a sample. {' '.join(signs)}",
             "Ask for the range or the columns that are used, and turn read-ahead off for random "
             "access (in s3fs, cache_type='none'). Let each worker read only its own shards.",
             gain_without(transfer * (1 - 1 / factor)),

@@ -71,7 +71,9 @@ def costliest_stage(profile: Profile) -> Candidate:
 
 def _waits(profile: Profile) -> Iterator[Candidate]:
     sleeps = profile.raw.recording.sleeps
-    waiting_s = min(sleeps.mean, sleeps.median) if profile.raw.times else profile.stages["waiting"]
+    # A stream waits for its bucket only once a shard, which a median leaves out.
+    usual_s = sleeps.mean if profile.reading else min(sleeps.mean, sleeps.median)
+    waiting_s = usual_s if profile.raw.times else profile.stages["waiting"]
     notable = profile.share(waiting_s) >= _NOTABLE_SHARE and waiting_s >= _NOTABLE_BATCH_S
     if notable and _room(profile) >= 1.5 and not _may_wait_for_a_core(profile):
         yield _waiting(profile, waiting_s)

@@ -24,7 +24,7 @@ from ...system.scratch import temporary_folder
 from ...system.usage import Usage
 from ..fork_server import PACKAGE, connection_pair, short_temporary_folder
 from .environment import endpoint_variables, stand_in_environment
-from .rclone import find_rclone
+from .rclone import INSTALL_RCLONE, find_rclone
 
 _BOOT = (
     "import sys; sys.path.insert(0, sys.argv.pop(1)); "
@@ -34,16 +34,17 @@ _QUIET_S = 0.01
 """A loader that asks for one object after another leaves a shorter gap between them."""
 
 
-def require_bucket_server() -> None:
-    """Raise `UnsupportedError`, with the line that installs it, if a part is missing."""
-    find_rclone()
-    if find_spec("aiohttp") is None:
-        raise not_installed("aiohttp")
+def missing_part() -> UnsupportedError | None:
+    """Return the error for a part of the server that is not installed, if there is one."""
+    if find_rclone() is None:
+        return UnsupportedError(f"rclone is not installed: {INSTALL_RCLONE}")
+    return None if find_spec("aiohttp") else not_installed("aiohttp")
 
 
 class BucketServer:
     def __init__(self) -> None:
-        require_bucket_server()
+        if missing := missing_part():
+            raise missing
         self._one_at_a_time = threading.Lock()
         self._opened: Counter[tuple[str, Conditions]] = Counter()
         self._cleanup = ExitStack()

@@ -11,16 +11,15 @@ from pathlib import Path
 from ...errors import UnsupportedError
 from ...system.reaper import die_with_parent
 
+INSTALL_RCLONE = "conda install -c conda-forge rclone"
 _START_LIMIT_S = 30.0
 _POLL_S = 0.01
 
 
-def find_rclone() -> str:
+def find_rclone() -> str | None:
     """Return the program's path. It may lie beside an interpreter that is not on the path."""
     folders = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-    if (program := shutil.which("rclone", path=folders)) is None:
-        raise UnsupportedError("rclone is not installed: conda install -c conda-forge rclone")
-    return program
+    return shutil.which("rclone", path=folders)
 
 
 async def serve(folder: str, name: str, keys: tuple[str, str], scratch: Path) -> Path:
@@ -39,7 +38,7 @@ async def serve(folder: str, name: str, keys: tuple[str, str], scratch: Path) ->
     ]
     with (home / "log").open("wb") as log:
         process = subprocess.Popen(
-            [find_rclone(), *arguments],
+            [str(find_rclone()), *arguments],
             cwd=home,
             # None of the user's variables, which could change what it serves, and to whom.
             env={"HOME": str(home), "RCLONE_AUTH_KEY": '"{},{}"'.format(*keys)},
@@ -56,5 +55,5 @@ async def serve(folder: str, name: str, keys: tuple[str, str], scratch: Path) ->
         await asyncio.sleep(_POLL_S)
     said = (home / "log").read_text(errors="replace").strip().splitlines()[-1:] or ["no answer"]
     raise UnsupportedError(
-        f"rclone cannot serve S3 ({said[0]}); conda install -c conda-forge rclone has one that can"
+        f"rclone cannot serve S3 ({said[0]}); for one that can: {INSTALL_RCLONE}"
     )
