@@ -22,7 +22,7 @@ def run(
     targets: flags.Targets = None,
     suite: Annotated[
         str | None,
-        Option(metavar="NAME", help="quick (the default with no target), standard, full or gpu."),
+        Option(metavar="NAME", help="quick (the default), standard, full, media or gpu."),
     ] = None,
     sweeps: flags.Sweeps = None,
     ranks: flags.Ranks = None,

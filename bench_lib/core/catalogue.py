@@ -100,6 +100,8 @@ WORKLOADS = {
     ),
     "text-file": Workload("rows of text through a tokenizer", 32, of.TEXT_FILE, imports=_TOKENIZER),
     "images": Workload("JPEG and PNG files: decode, crop, flip, normalise", 32, of.IMAGES),
+    "audio": Workload("WAV, FLAC and MP3 files: decode, resample, pad", 8, of.AUDIO),
+    "video": Workload("random clips from video files: seek, decode, resize", 2, of.VIDEO),
 }
 LEAGUE_WORKLOADS = ("mock-gpt", "iterable", "token-file", "images")
 
@@ -202,8 +204,10 @@ def is_stream(case: Case) -> bool:
 
 
 def keeps_order(case: Case) -> bool:
-    reordered = case.settings.get("bucket") or case.settings.get("in_order") is False
-    return _parts(case.target)[1].keeps_order and not reordered
+    workload, backend = _parts(case.target)
+    # A workload that brings its own buckets fills them differently for several ranks.
+    bucketed = case.settings.get("bucket") and (case.ranks or "bucket" not in workload.settings)
+    return backend.keeps_order and not bucketed and case.settings.get("in_order") is not False
 
 
 def inherited_faults(case: Case) -> tuple[str, ...]:

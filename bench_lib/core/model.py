@@ -236,6 +236,10 @@ class Result(Entry):
     """In a sweep or suite, the label of the case that it is set against. None in a baseline."""
     ratio: Estimate | None = None
     """Its throughput over the baseline's, interleaved. None unless both were measured."""
+    audio_s_per_s: Estimate | None = None
+    """For `audio`: the seconds of audio that a second delivers, without padding."""
+    frames_per_s: Estimate | None = None
+    """For `video`: the frames that a second delivers, without padding."""
 
 
 @dataclass(frozen=True)

@@ -175,6 +175,24 @@ _GPU = _suite(
     ),
 )
 
+_MEDIA = _suite(
+    # Which decoder is the fastest, and whose resampler?
+    _sweep("audio/torch", "decoder", "soundfile", "pyav", "torchcodec")
+    + _case("audio/torch", decoder="torchcodec", resampler="ffmpeg"),
+    # What do the codec, and resampling in every epoch, cost? What do buckets save?
+    _sweep("audio/torch", "codec", "flac", "wav", "mp3"),
+    _case("audio/torch", stored_rate=16_000),
+    _case("audio/torch", codec="wav", stored_rate=16_000),
+    _case("audio/torch", bucket=True),
+    # For video: which decoder, and is it worth keeping open or sparing its scan?
+    _sweep("video/torch", "decoder", "pyav", "torchcodec"),
+    _case("video/torch", open_decoders=8),
+    _case("video/torch", decoder="torchcodec", seek_mode="approximate"),
+    # What does the way from a keyframe cost, and each codec?
+    _sweep("video/torch", "keyframe_distance", 250, 30, 1),
+    _sweep("video/torch", "codec", "h264", "hevc", "vp9", "av1"),
+)
+
 _FULL = _suite(
     _STANDARD,
     # Where does adding workers stop paying?
@@ -219,6 +237,7 @@ _FULL = _suite(
     # Tokenize on the fly, or ahead of time?
     _sweep("text-file/torch", "tokenize", "on_the_fly", "ahead"),
     _sweep("text-file/torch", "tokenize", "on_the_fly", "ahead", pack=True),
+    _MEDIA,
     _GPU,
 )
 
@@ -226,6 +245,7 @@ QUESTIONS = {
     "quick": _with_stock_baselines(_QUICK),
     "standard": _with_stock_baselines(_STANDARD),
     "full": _with_stock_baselines(_FULL),
+    "media": _with_stock_baselines(_MEDIA),
     "gpu": _with_stock_baselines(_GPU),
 }
 SUITES: dict[str, tuple[Case, ...]] = {

@@ -161,3 +161,37 @@ IMAGES = {
     "shuffle": Setting(True, "shuffle the images"),
     "seed": _seed(0),
 } | _STORAGE
+OWN_AUDIO = {
+    "codec": Setting("flac", "of the default files", choices=("flac", "wav", "mp3")),
+    "stored_rate": Setting(48_000, "sample rate of the default files", minimum=8000),
+}
+AUDIO = {
+    "path": _text("a folder of WAV, FLAC, MP3, Ogg and AIFF files"),
+    "decoder": Setting("soundfile", "the library", choices=("soundfile", "pyav", "torchcodec")),
+    "sample_rate": Setting(16_000, "of what is delivered, in Hz", minimum=1000),
+    "resampler": Setting("soxr", "ffmpeg is the decoder's own", choices=("soxr", "ffmpeg")),
+    "max_seconds": Setting(30.0, "no more of a file is read", minimum=0.1),
+    "bucket": Setting(False, "batch files of like length together"),
+    "shuffle": Setting(True, "shuffle the files"),
+    "seed": _seed(0),
+    **OWN_AUDIO,
+} | _STORAGE
+OWN_VIDEO = {
+    "codec": Setting("h264", "of the default files", choices=("h264", "hevc", "vp9", "av1")),
+    "keyframe_distance": _count(250, "frames between the keyframes of the default files"),
+}
+VIDEO = {
+    "path": _text("a folder of MP4, MOV, Matroska, WebM and AVI files"),
+    "decoder": Setting("pyav", "the library", choices=("pyav", "torchcodec")),
+    "seek_mode": Setting(
+        "exact", "scan each file, or trust its frame rate", choices=("exact", "approximate")
+    ),
+    "open_decoders": Setting(0, "decoders that each process keeps open", minimum=0),
+    "frames": _count(8, "frames in a clip"),
+    "stride": _count(2, "a clip takes one frame in this many"),
+    "size": _count(224, "side of a frame, in pixels"),
+    "clips_per_video": _count(16, "clips of each file in an epoch"),
+    "shuffle": Setting(True, "shuffle the clips"),
+    "seed": _seed(0),
+    **OWN_VIDEO,
+} | _STORAGE

@@ -221,9 +221,9 @@ def _report_rounds(result: Result, benchmark: Any, measure_again: Callable[[], o
 
     _CLOCK.now = 0.0
     benchmark.pedantic(one_round, rounds=len(result.trials))
-    for figure in ("samples_per_s", "tokens_per_s", "unpadded_tokens_per_s", "mb_per_s"):
-        if estimate := getattr(result, figure):
-            benchmark.extra_info[figure] = estimate.value
+    for unit in ("samples", "tokens", "unpadded_tokens", "audio_s", "frames", "mb"):
+        if estimate := getattr(result, f"{unit}_per_s"):
+            benchmark.extra_info[f"{unit}_per_s"] = estimate.value
     if result.ratio:
         benchmark.extra_info |= {"baseline": result.baseline, "ratio": result.ratio.value}
 

@@ -104,6 +104,8 @@ METRICS = (
     Metric("batches on", _placement, 6),
     Metric("tokens/s", _rate("tokens_per_s"), 2),
     Metric("unpadded tokens/s", _rate("unpadded_tokens_per_s"), 7),
+    Metric("audio s/s", _rate("audio_s_per_s"), 1),
+    Metric("frames/s", _rate("frames_per_s"), 1),
     Metric("MB/s", _rate("mb_per_s"), 5),
     Metric("from disk a sample", _from_disk, 3),
     Metric("wait p50", _wait("p50"), 8),

@@ -49,6 +49,8 @@ class Storage:
     files: Sequence[Path] = ()
     notes: list[str] = field(default_factory=list)
     conversion_s: float | None = None
+    length_unit: tuple[str, float] | None = None
+    """For audio and video: what each batch's `length` counts in, and how much of it one is."""
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -86,6 +88,11 @@ class WorkloadPlan:
     """If it brings its own order: the plan for loaders that choose indices themselves."""
     stored: Stored | None = None
     storage: Storage = field(default_factory=Storage)
+    check_decoder: Callable[[], bool] | None = None
+    """Decodes a few samples in another way too, and raises `InvalidError` if they differ.
+
+    It returns False if there was no other way.
+    """
 
 
 def refuse_changes(settings: CaseSettings, declared: Mapping[str, Setting], why: str) -> None:

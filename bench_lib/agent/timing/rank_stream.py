@@ -58,6 +58,7 @@ class RankStream(Stream):
                 samples=total.samples + run.samples,
                 seconds=before_s + run.seconds,
                 step_s=total.step_s + run.step_s,
+                length=total.length + run.length,
             )
             slowest_s = self._check_level(total)
             if self.between_epochs or slowest_s >= seconds:

@@ -47,6 +47,8 @@ class Warmup:
     head_start: int = 0
     """The batches that it had ready at the start, beyond its pace."""
     placement: Placement = Placement()
+    length_unit: tuple[str, float] | None = None
+    """`audio_s` or `frames`, and how much of that one of `Slice.length` is."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,8 @@ class Slice:
     """`step_s` is the device's time in simulated steps, by its events."""
     training_s: float = 0.0
     """The part of `seconds` in a workload's real training steps."""
+    length: int = 0
+    """For the built-in audio and video, the lengths of the timed samples."""
 
     @property
     def batches(self) -> int:
@@ -101,6 +105,7 @@ class Slice:
             queued_s=total([self.queued_s, other.queued_s]),
             step_on_device=self.step_on_device or other.step_on_device,
             training_s=self.training_s + other.training_s,
+            length=self.length + other.length,
         )
 
 

@@ -127,6 +127,7 @@ class Stopwatch:
             conversion_s=storage and storage.conversion_s,
             head_start=_head_start(walked, self._pace_s),
             placement=placement,
+            length_unit=stream.length_unit,
         )
 
     def slice(
@@ -198,6 +199,7 @@ class Stopwatch:
             fifths_s=_fifths(waits, timed) if step and not (whole_epochs or on_device) else (),
             step_on_device=on_device,
             training_s=min(training_s, timed_s),
+            length=sum(segment.length for segment in timed),
         )
 
     def late_costs(self, seconds: float) -> list[PositionCost]:
@@ -313,7 +315,10 @@ class Stopwatch:
         rest = self._take(waits=waits, step=step)
         seconds = first.seconds + first_step_s + rest.seconds + self._end_wait_s
         samples = first.samples + rest.samples
-        return Segment(1 + rest.batches, samples, seconds, first_step_s + rest.step_s)
+        step_s = first_step_s + rest.step_s
+        return Segment(
+            1 + rest.batches, samples, seconds, step_s, length=first.length + rest.length
+        )
 
     def _begin_epoch(self) -> Segment:
         first = self._stream.begin_epoch()

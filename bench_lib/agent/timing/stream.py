@@ -11,7 +11,7 @@ from typing import Any, Protocol, runtime_checkable
 from ...errors import LoaderError
 from ...introspect.batch_shapes import LAYOUT_ERRORS
 from ...introspect.counting import SampleCounter
-from ...introspect.loaders import is_one_shot, pinning_note
+from ...introspect.loaders import hint, is_one_shot, pinning_note
 
 FOREVER_S = 1e9
 _HEARTBEAT_NS = 100_000_000
@@ -28,6 +28,8 @@ class Segment:
     step_s: float = 0.0
     end_wait_s: float | None = None
     """Set if the epoch ended: the wait between its last batch and the end of iteration."""
+    length: int = 0
+    """For the built-in audio and video, the samples' lengths without their padding."""
 
     def __add__(self, later: "Segment") -> "Segment":
         return Segment(
@@ -36,6 +38,7 @@ class Segment:
             self.seconds + later.seconds,
             self.step_s + later.step_s,
             later.end_wait_s,
+            self.length + later.length,
         )
 
 
@@ -77,6 +80,9 @@ class Stream:
         """Calling `iter` on the iterator, as `islice` does, may start the epoch again."""
         self._position = 0
         self.loader: Any = self._built()
+        # In a gate the storage is another revision's, which may lack the field.
+        storage = hint(self.loader, "storage")
+        self.length_unit: tuple[str, float] | None = getattr(storage, "length_unit", None)
         self.observer: Observer | None = None
         self.last_batch: Any = None
         self.epoch_batches: int | None = None
@@ -133,7 +139,8 @@ class Stream:
         self._position = 1
         self.last_batch = batch
         self._beat(self.clock())
-        return Segment(1, self._counter.count_next(self.loader, batch), seconds)
+        length = int(batch["length"].sum()) if self.length_unit else 0
+        return Segment(1, self._counter.count_next(self.loader, batch), seconds, length=length)
 
     def take(
         self,
@@ -166,7 +173,8 @@ class Stream:
         record = deque[int](maxlen=0).append if waits is None else waits.append
         # Hold one batch while the next is fetched, as a training loop does, and no more.
         batch, self.last_batch = self.last_batch, None
-        taken = samples = step_ns = 0
+        taken = samples = length = step_ns = 0
+        has_lengths = self.length_unit is not None
         end_wait_s = None
         queued = step if isinstance(step, QueuedStep) else None
         _synchronise_device()
@@ -182,6 +190,8 @@ class Stream:
                 samples += count(batch)
             except LAYOUT_ERRORS:
                 samples += self.count(batch)
+            if has_lengths:  # It stays a tensor, since reading one would wait for its device.
+                length += batch["length"].sum()
             if step:
                 step()
                 arrived, now = now, clock()
@@ -204,7 +214,8 @@ class Stream:
         self.last_batch = batch
         step_s = queued.take_busy_s() if queued else step_ns / 1e9
         # The last steps may have run during the wait at the epoch's end.
-        return Segment(taken, samples, max((previous - start) / 1e9, step_s), step_s, end_wait_s)
+        taken_s = max((previous - start) / 1e9, step_s)
+        return Segment(taken, samples, taken_s, step_s, end_wait_s, int(length))
 
     def abandon(self) -> float:
         """Let go of this epoch. Returns the seconds that took."""

@@ -47,11 +47,21 @@ def _with_rates(result: Result, runs: list[TrialRun], built_in: bool) -> Result:
         whole_epochs=steady.whole_epochs,
         tokens_per_s=rate_of(tokens),
         unpadded_tokens_per_s=rate_of(unpadded),
+        audio_s_per_s=_length_rate(runs, "audio_s"),
+        frames_per_s=_length_rate(runs, "frames"),
         mb_per_s=rate_of(sum(contents.bytes for contents in seen), 1e6),
         wait_s=summarise_waits(steady.waits, steady.longest_wait_s),
         accelerator_utilisation=busy and replace(busy, high=min(busy.high, 1.0)),
         relative_cost=relative if _follows_reference(runs) else None,
     )
+
+
+def _length_rate(runs: list[TrialRun], unit: str) -> Estimate | None:
+    """Return the seconds of audio, or the frames, that the timed batches held for each second."""
+    counted_in, each = runs[0].warmup.length_unit or (None, 0)
+    if counted_in != unit:
+        return None
+    return _estimate([each * run.steady.length / run.steady.seconds for run in runs])
 
 
 def _with_costs(result: Result, runs: list[TrialRun]) -> Result:

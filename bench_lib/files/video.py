@@ -1,0 +1,116 @@
+"""Reads frames of a video file by their numbers, with PyAV or torchcodec.
+
+Frames are upright RGB, as uint8 of shape (frames, height, width, 3).
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import UsageError
+
+SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
+Frames: TypeAlias = NDArray[np.uint8]
+
+_MOST_B_FRAMES = 16
+"""A seek may land on a keyframe that is shown this many frames after those stored behind it."""
+
+
+class Video(Protocol):
+    """An open file. It closes when it is let go."""
+
+    def __len__(self) -> int: ...
+    def read(self, numbers: range) -> Frames: ...
+
+
+class PyavVideo:
+    """Seeks to the keyframe before a clip, and converts only the frames that are wanted."""
+
+    def __init__(self, path: Path, seek_mode: str) -> None:
+        self._container, self._stream = _opened(path)
+        self._times: Sequence[float]
+        """When each frame is shown, in the stream's own unit."""
+        self._slack = 0.0
+        if seek_mode == "exact":
+            self._times = self._scanned()
+        else:
+            self._times, self._slack = self._estimated()
+
+    def __len__(self) -> int:
+        return len(self._times)
+
+    def read(self, numbers: range) -> Frames:
+        frames = self._from(numbers[0])
+        images = []
+        for number in numbers:
+            time = self._times[number]
+            frame = next((f for f in frames if f.pts >= time - self._slack), None)
+            if frame is None or (not self._slack and frame.pts != time):
+                raise ValueError(f"its timestamps do not lead to frame {number:,}")
+            images.append(upright(frame))
+        return np.stack(images)
+
+    def _from(self, number: int) -> Iterator[Any]:
+        """Return the frames from the keyframe before this one."""
+        for back in (0, _MOST_B_FRAMES, number):
+            self._container.seek(int(self._times[max(number - back, 0)]), stream=self._stream)
+            frames = self._container.decode(self._stream)
+            first = next(frames, None)
+            if first and first.pts <= self._times[number] + self._slack:
+                return chain([first], frames)
+        return iter(())
+
+    def _scanned(self) -> list[int]:
+        packets = [p for p in self._container.demux(self._stream) if p.size]
+        return sorted(p.pts for p in packets if not p.is_discard)
+
+    def _estimated(self) -> tuple[Sequence[float], float]:
+        stream = self._stream
+        if not (stream.average_rate and (stream.duration or self._container.duration)):
+            raise ValueError("its header gives no length or frame rate to seek by")
+        step = float(1 / (stream.average_rate * stream.time_base))
+        duration = stream.duration or self._container.duration / 1e6 / stream.time_base
+        times = (stream.start_time or 0) + step * np.arange(round(duration / step))
+        return times.tolist(), step / 2
+
+
+class TorchcodecVideo:
+    def __init__(self, path: Path, seek_mode: str) -> None:
+        from torchcodec.decoders import VideoDecoder
+
+        self._decoder = VideoDecoder(path, dimension_order="NHWC", seek_mode=seek_mode)
+
+    def __len__(self) -> int:
+        return len(self._decoder)
+
+    def read(self, numbers: range) -> Frames:
+        frames: Frames = self._decoder[numbers.start : numbers.stop : numbers.step].numpy()
+        return frames
+
+
+def frames_in_turn(path: Path) -> Iterator[Any]:
+    """Yield PyAV's frames from the first on. With no seek, none can be mistaken for another."""
+    container, stream = _opened(path)
+    with container:
+        yield from container.decode(stream)
+
+
+def upright(frame: Any) -> Frames:
+    """Return one of PyAV's frames in RGB, turned as a player would."""
+    image: Frames = frame.to_ndarray(format="rgb24", threads=1)
+    return np.rot90(image, round(frame.rotation / 90))
+
+
+def _opened(path: Path) -> tuple[Any, Any]:
+    import av
+
+    container = av.open(path, metadata_errors="ignore")
+    if not container.streams.video:
+        raise UsageError(f"{path}: it holds no video")
+    stream = container.streams.best("video")
+    stream.thread_count = 1  # As torchcodec has it: a loader spreads the work by its workers.
+    return container, stream
