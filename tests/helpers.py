@@ -12,10 +12,15 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from bench_lib.core.catalogue import targets
+from bench_lib.core.catalogue import WORKLOADS, targets
 
+MEDIA = ("audio", "video")
+"""The workloads that need the optional decoders, and are tested in media/."""
+OWN_WORKLOADS = [name for name in WORKLOADS if name not in MEDIA]
 OWN_TARGETS = [
-    t for t in targets() if t.endswith(("/torch", "/accelerate", "/batched", "/compiled"))
+    t
+    for t in targets()
+    if t.endswith(("/torch", "/accelerate", "/batched", "/compiled")) and not t.startswith(MEDIA)
 ]
 """The other libraries are tested in league/."""
 LOADERS = Path(__file__).with_name("loaders.py")

@@ -21,10 +21,11 @@ _MOST_B_FRAMES = 16
 
 
 class Video(Protocol):
-    """An open file. It closes when it is let go."""
+    """An open file."""
 
     def __len__(self) -> int: ...
     def read(self, numbers: range) -> Frames: ...
+    def close(self) -> None: ...
 
 
 class PyavVideo:
@@ -53,6 +54,9 @@ class PyavVideo:
                 raise ValueError(f"its timestamps do not lead to frame {number:,}")
             images.append(upright(frame))
         return np.stack(images)
+
+    def close(self) -> None:
+        self._container.close()
 
     def _from(self, number: int) -> Iterator[Any]:
         """Return the frames from the keyframe before this one."""
@@ -90,6 +94,9 @@ class TorchcodecVideo:
     def read(self, numbers: range) -> Frames:
         frames: Frames = self._decoder[numbers.start : numbers.stop : numbers.step].numpy()
         return frames
+
+    def close(self) -> None:
+        del self._decoder
 
 
 def frames_in_turn(path: Path) -> Iterator[Any]:

@@ -76,7 +76,10 @@ class Clips(Dataset[dict[str, Any]]):
                 raise UsageError(f"{path}: it holds no frame")
             start = int(share * max(count - span + 1, 0))
             numbers = range(start, min(start + span, count), stride)
-            return numbers, opened.read(numbers)
+            frames = opened.read(numbers)
+        while len(self._open) > self.settings["open_decoders"]:
+            self._open.pop(next(iter(self._open))).close()
+        return numbers, frames
 
     def _opened(self, path: Path) -> Video:
         if self._open.pid != os.getpid():  # A forked decoder shares its place in the file.
@@ -86,8 +89,6 @@ class Clips(Dataset[dict[str, Any]]):
             kind = PyavVideo if self.settings["decoder"] == "pyav" else TorchcodecVideo
             opened = kind(path, self.settings["seek_mode"])
         self._open[path] = opened
-        if len(self._open) > self.settings["open_decoders"]:
-            del self._open[next(iter(self._open))]
         return opened
 
 

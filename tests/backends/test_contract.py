@@ -10,10 +10,10 @@ import torch
 from torch.utils.data import DataLoader
 
 from bench_lib.backends import prepare, support
-from bench_lib.core.catalogue import WORKLOADS, all_settings, built_in_case
+from bench_lib.core.catalogue import all_settings, built_in_case
 from bench_lib.errors import UnsupportedError, UsageError
 from bench_lib.introspect.tensors import tensors_in
-from tests.helpers import OWN_TARGETS
+from tests.helpers import OWN_TARGETS, OWN_WORKLOADS
 
 
 def global_random_state():
@@ -44,7 +44,7 @@ def test_epochs_are_whole_and_leave_the_global_generators_alone(small, target):
     assert epochs == [[{size} for size in sizes]] * 2
 
 
-@pytest.mark.parametrize("workload", WORKLOADS)
+@pytest.mark.parametrize("workload", OWN_WORKLOADS)
 def test_accelerate_delivers_what_torch_does(small, workload):
     stock, prepared = (
         [tensors_in(batch) for batch in prepare(target, small(target))()]
@@ -53,7 +53,7 @@ def test_accelerate_delivers_what_torch_does(small, workload):
     torch.testing.assert_close(prepared, stock, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("workload", WORKLOADS)
+@pytest.mark.parametrize("workload", OWN_WORKLOADS)
 def test_dataset_and_collate_survive_pickling(small, workload):
     target = f"{workload}/torch"
     module = import_module(f"bench_lib.workloads.{workload.replace('-', '_')}")

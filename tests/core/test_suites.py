@@ -2,10 +2,17 @@ import pytest
 import torch
 
 from bench_lib.backends import prepare, support
-from bench_lib.core.catalogue import DELIVERY_SETTINGS, LOADER_SETTINGS, WORKLOADS, all_settings
+from bench_lib.core.catalogue import (
+    DELIVERY_SETTINGS,
+    LOADER_SETTINGS,
+    WORKLOADS,
+    all_settings,
+    is_cold,
+)
 from bench_lib.core.selection import select_groups
 from bench_lib.core.suites import SUITES
 from bench_lib.errors import UnsupportedError
+from tests.helpers import MEDIA
 
 
 def labels(suite):
@@ -13,7 +20,7 @@ def labels(suite):
 
 
 def test_the_suites_nest_and_repeat_no_case():
-    assert labels("quick") < labels("standard") < labels("full") > labels("gpu")
+    assert labels("quick") < labels("standard") < labels("full") > labels("gpu") | labels("media")
     assert all(len(labels(name)) == len(cases) for name, cases in SUITES.items())
 
 
@@ -24,6 +31,7 @@ def test_quick_has_every_workload_that_needs_no_download_or_extra_and_needs_no_a
     assert {case.target.split("/")[0] for case in SUITES["quick"]} == set(WORKLOADS) - {
         "text-file",
         "images",
+        *MEDIA,
         "ready",  # It is for transfers.
     }
     for case in SUITES["quick"]:
@@ -52,8 +60,8 @@ def test_only_a_missing_accelerator_makes_a_case_unsupported(monkeypatch, accele
     monkeypatch.setattr(support, "accelerator_type", lambda: accelerator)
     monkeypatch.setattr(torch.accelerator, "device_count", lambda: 1)
     for case in SUITES["full"]:
-        if case.target.startswith(("text-file", "images")) or "page_cache" in case.settings:
-            continue  # These depend on the hub and the disk.
+        if case.target.startswith(("text-file", "images", *MEDIA)) or is_cold(case):
+            continue  # These depend on the hub, the disk and the decoders.
         if accelerator is None and case.settings.keys() & {"device", "pin_memory"}:
             assert case in SUITES["gpu"]
             with pytest.raises(UnsupportedError, match="accelerator"):

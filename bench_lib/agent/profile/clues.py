@@ -1,4 +1,4 @@
-"""Watches one fetch for the usual ways to misuse h5py, PIL, pandas, NumPy and `datasets`.
+"""Watches one fetch for the usual ways to misuse h5py, PIL, pandas, `datasets` and decoders.
 
 A library is looked at only if the loader has imported it.
 """
@@ -13,6 +13,8 @@ from math import prod
 from typing import Any
 from unittest.mock import patch
 
+from .media_clues import MediaSeen
+
 _MANY_ROWS = 100
 """Converting fewer costs about as much as the call that would index them."""
 _NOTABLE_SHARE = 0.3
@@ -23,7 +25,7 @@ _LONG_ROW = 512
 are level at 4,096 numbers in a read, at 256 in each row of a batch, and for Array2D at 8,000."""
 
 Note = Callable[[Any, Any, tuple[Any, ...], float], None]
-"""Takes a call's object, its result, its arguments and its CPU time."""
+"""Takes a call's object, its result, its arguments and its CPU time, with that of any threads."""
 
 
 class _Seen:
@@ -109,19 +111,23 @@ class _Seen:
 
 
 def fetch_with_clues(
-    fetch: Callable[[], Any], read_whole: set[Hashable] | None = None
+    fetch: Callable[[], Any],
+    read_whole: set[Hashable] | None = None,
+    keyframes: list[int] | None = None,
 ) -> tuple[Any, dict[str, Any]]:
     """Return the batch from `fetch()`, and the fields of `Clues` that it showed.
 
     `read_whole` remembers what earlier fetches read whole, since a batch may have one sample.
     """
     seen = _Seen(set() if read_whole is None else read_whole)
+    media = MediaSeen([] if keyframes is None else keyframes)
     methods: list[tuple[str, str, str, Note]] = [
         ("h5py", "Dataset", "__getitem__", seen.hdf5_read),
         ("PIL.ImageFile", "ImageFile", "load", seen.image_load),
         ("datasets", "Dataset", "__getitem__", seen.table_read),
         ("datasets", "Column", "__iter__", seen.column_walk),
         ("numpy.lib.npyio", "NpzFile", "__getitem__", seen.archive_read),
+        *media.methods(),
     ]
     methods += [
         ("pandas", name, method, partial(seen.frame_read, f"{name}.{method}"))
@@ -131,13 +137,14 @@ def fetch_with_clues(
     with ExitStack() as stack:
         for module, name, method, note in methods:
             owner = getattr(sys.modules.get(module), name, None)
-            if original := getattr(owner, method, None):
+            if owner and (original := getattr(owner, method, None)):
                 noting = (_noting_walk if method == "__iter__" else _noting)(original, note)
-                stack.enter_context(patch.object(owner, method, noting))
-        began_s = time.thread_time()
+                with suppress(TypeError):  # Some builds of a compiled class cannot be changed.
+                    stack.enter_context(patch.object(owner, method, noting))
+        began_s = time.process_time()
         batch = fetch()
-        fetch_s = time.thread_time() - began_s
-    return batch, seen.clues(fetch_s)
+        fetch_s = time.process_time() - began_s
+    return batch, seen.clues(fetch_s) | media.clues(fetch_s or 1)
 
 
 def _numbers(value: Any) -> int:
@@ -154,10 +161,11 @@ def _noting(method: Any, note: Note) -> Any:
 
     @wraps(method)
     def noting(instance: Any, *arguments: Any, **keywords: Any) -> Any:
-        began_s = time.thread_time()
+        began_s = time.process_time()
         result = method(instance, *arguments, **keywords)
         with suppress(Exception):  # Another version of the library must not break the loader.
-            note(instance, result, arguments, time.thread_time() - began_s)
+            given = *arguments, *keywords.values()
+            note(instance, result, given, time.process_time() - began_s)
         return result
 
     return noting
@@ -168,9 +176,9 @@ def _noting_walk(method: Any, note: Note) -> Any:
 
     @wraps(method)
     def noting(instance: Any) -> Iterator[Any]:
-        began_s = time.thread_time()
+        began_s = time.process_time()
         yield from method(instance)
         with suppress(Exception):
-            note(instance, None, (), time.thread_time() - began_s)
+            note(instance, None, (), time.process_time() - began_s)
 
     return noting

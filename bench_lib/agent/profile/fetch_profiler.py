@@ -53,6 +53,7 @@ class FetchProfiler(FetchTimer):
         self._stacks = stacks
         self._alone = alone
         self._read_whole: set[Any] = set()
+        self._keyframes: list[int] = []
 
     def start(self) -> None:
         if get_worker_info():
@@ -68,7 +69,7 @@ class FetchProfiler(FetchTimer):
         outer_stage = meters.enter_stage("fetch")
         try:
             if meters.fetches < 2:  # A dataset may import its library only as it is first read.
-                watched = partial(fetch_with_clues, fetch, self._read_whole)
+                watched = partial(fetch_with_clues, fetch, self._read_whole, self._keyframes)
                 (batch, clues), clocks = super().fetch(indices, watched)
             else:
                 batch, clocks = super().fetch(indices, fetch)

@@ -85,6 +85,25 @@ class Clues:
     whole_read: str = ""
     """The call that converts the same rows, all of them, again and again in much of a fetch."""
     whole_rows: int = 0
+    video_library: str = ""
+    video_size: tuple[int, ...] = ()
+    video_frames: int = 0
+    """Decoded for the batch, without those on the way from a keyframe to where it sought."""
+    video_share: float = 0.0
+    """Of the fetch's CPU time, in seeking and decoding."""
+    seeking_share: float = 0.0
+    frames_per_seek: int = 0
+    short_seeks: bool = False
+    """Most seeks go only a few frames forward."""
+    audio_library: str = ""
+    audio_s: float = 0.0
+    audio_samples: int = 0
+    """Decoded for the batch, in one channel, and at 16 kHz if the files' rate is higher."""
+    audio_share: float = 0.0
+    lossy_codec: str = ""
+    program: str = ""
+    """A decoder, such as ffmpeg, that the fetch ran as a process of its own."""
+    program_starts: int = 0
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import PurePath
 from typing import TypeVar
 
@@ -11,7 +12,7 @@ from ...core.profile import Frame, StackProfile
 _Key = TypeVar("_Key")
 PLUMBING = ("torch/utils/data/_utils/fetch.py", "torch/utils/data/data", "torch/_utils.py")
 """The DataLoader's own frames, which are above every dataset."""
-_NOTABLE_SHARE = 0.3
+NOTABLE_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def hot_line(profile: StackProfile, stage: str) -> HottestLine | None:
     key, line_s = _heaviest(weights)
     own_frame = key if isinstance(key, Frame) else None
     called = [(frames, seconds) for frames, seconds in groups[key] if frames]
-    if sum(seconds for _, seconds in called) <= _NOTABLE_SHARE * line_s:
+    if sum(seconds for _, seconds in called) <= NOTABLE_SHARE * line_s:
         return HottestLine(line_s / total_s, own_frame, None, None)
     library, _ = _heaviest((frames[0].library, seconds) for frames, seconds in called)
     within = [
@@ -79,6 +80,27 @@ def share_in(profile: StackProfile, stage: str, library: str) -> float:
     stacks = [stack for stack in profile.stacks if stack.stage == stage]
     inside = (s for s in stacks if any(profile.frames[n].library == library for n in s.frames))
     return sum(stack.seconds for stack in inside) / (sum(stack.seconds for stack in stacks) or 1)
+
+
+def passes_through(sampled: StackProfile, stage: str, *names: str, outermost: bool = False) -> bool:
+    """Say whether much of a stage's time is below a library function with such a name.
+
+    With `outermost`, the user's own code must have called it.
+    """
+    matching = {
+        number
+        for number, frame in enumerate(sampled.frames)
+        if frame.library and any(name in frame.function for name in names)
+    }
+
+    def is_below(frames: tuple[int, ...]) -> bool:
+        if not outermost:
+            return not matching.isdisjoint(frames)
+        return any(n in matching and not sampled.frames[by].library for by, n in pairwise(frames))
+
+    stacks = [stack for stack in sampled.stacks if stack.stage == stage]
+    below_s = sum(stack.seconds for stack in stacks if is_below(stack.frames))
+    return below_s > NOTABLE_SHARE * sum(stack.seconds for stack in stacks)
 
 
 def _heaviest(weights: Iterable[tuple[_Key, float]]) -> tuple[_Key, float]:

@@ -3,16 +3,14 @@
 Each needs two pieces of evidence: the stage's time is in that library, and it is used in that way.
 """
 
-import ast
-from itertools import pairwise
 from math import prod
 
 from ...core.units import size
 from . import source_lines
-from .hot_lines import hot_line, share_in
+from .hot_lines import NOTABLE_SHARE, passes_through, share_in
+from .media_causes import media_cause
 from .profile import Profile
 
-_NOTABLE_SHARE = 0.3
 _FAR_LARGER = 4
 _MANY_FIELDS = 32
 """Few batches have this many fields of one number a sample, unless a list was taken apart."""
@@ -36,7 +34,9 @@ def whole_column(profile: Profile, stage: str) -> str | None:
     delivered = any(clues.whole_rows in field.shape for field in profile.raw.batches.fields)
     if clues.whole_read and not delivered and stage != "collate":
         by = f"{clues.whole_read} goes through all {clues.whole_rows:,} rows"
-    elif name := next(source_lines.whole_copies(_native_hot_line(profile, stage)), None):
+    elif name := next(
+        source_lines.whole_copies(source_lines.native_hot_line(profile, stage)), None
+    ):
         by = f"{name}() goes through all rows before a few are taken"
     else:
         return None
@@ -47,9 +47,12 @@ def whole_column(profile: Profile, stage: str) -> str | None:
 
 
 def _frame_rows(profile: Profile, stage: str) -> str | None:
-    in_pandas = share_in(profile.raw.recording.stacks, stage, "pandas") > _NOTABLE_SHARE
+    in_pandas = share_in(profile.raw.recording.stacks, stage, "pandas") > NOTABLE_SHARE
     # A table that is read or reshaped for each sample cannot be turned into arrays beforehand.
-    if not (in_pandas and _passes_through(profile, stage, *_ROW_ACCESS, outermost=True)):
+    if not (
+        in_pandas
+        and passes_through(profile.raw.recording.stacks, stage, *_ROW_ACCESS, outermost=True)
+    ):
         return None
     return (
         "The time goes on pandas row access: each .iloc, .loc or [] builds a new Series or frame. "
@@ -65,7 +68,10 @@ def collate_cause(profile: Profile) -> str | None:
             f"The default collate makes {scalars:,} tensors of one number a sample, as it does of "
             "a list. Return those numbers as one array."
         )
-    if makers := source_lines.calls(_native_hot_line(profile, "collate")) & _TENSOR_MAKERS:
+    if (
+        makers := source_lines.calls(source_lines.native_hot_line(profile, "collate"))
+        & _TENSOR_MAKERS
+    ):
         return (
             f"{min(makers)} reads a list number by number. Have the dataset return arrays, and "
             "stack them whole, as in torch.from_numpy(np.stack(rows))."
@@ -74,20 +80,12 @@ def collate_cause(profile: Profile) -> str | None:
 
 
 def in_default_collate(profile: Profile) -> bool:
-    return _passes_through(profile, "collate", "default_collate")
-
-
-def _native_hot_line(profile: Profile, stage: str) -> list[ast.expr]:
-    """Return the expressions of the user's hottest line, if no library's frames explain it."""
-    line = hot_line(profile.raw.recording.stacks, stage)
-    if not (line and line.own) or line.inner or line.share <= _NOTABLE_SHARE:
-        return []
-    return source_lines.nodes_at(line.own, profile.code_folder)
+    return passes_through(profile.raw.recording.stacks, "collate", "default_collate")
 
 
 def known_cause(profile: Profile, stage: str) -> str | None:
     """Return advice for the library in which a stage spends most time, if any is known."""
-    if advice := needless_work(profile, stage):
+    if advice := needless_work(profile, stage) or media_cause(profile, stage):
         return advice
     advisers = {
         "h5py": _hdf5_chunks,
@@ -97,7 +95,7 @@ def known_cause(profile: Profile, stage: str) -> str | None:
     }
     shares = {name: share_in(profile.raw.recording.stacks, stage, name) for name in advisers}
     for library in sorted(shares, key=lambda name: -shares[name]):
-        if shares[library] > _NOTABLE_SHARE and (advice := advisers[library](profile, stage)):
+        if shares[library] > NOTABLE_SHARE and (advice := advisers[library](profile, stage)):
             return advice
     return None
 
@@ -137,7 +135,7 @@ def _table_rows(profile: Profile, stage: str) -> str | None:
             "converted piece by piece. Store it as an array feature, such as Array2D, and read it "
             "with_format('numpy')."
         )
-    if not _passes_through(profile, stage, "PythonArrowExtractor"):
+    if not passes_through(profile.raw.recording.stacks, stage, "PythonArrowExtractor"):
         return None
     if columns := clues.long_columns:
         return (
@@ -154,41 +152,19 @@ def _table_rows(profile: Profile, stage: str) -> str | None:
 
 def _transformers(profile: Profile, stage: str) -> str | None:
     advice = []
-    if _passes_through(profile, stage, "convert_to_tensors"):
+    if passes_through(profile.raw.recording.stacks, stage, "convert_to_tensors"):
         advice.append(
             "transformers turns Python lists into tensors number by number. Give it "
             "return_tensors='np', and wrap each array with torch.from_numpy."
         )
-    if _passes_through(profile, stage, "encode_plus", ".tokenize", ".encode"):
+    if passes_through(profile.raw.recording.stacks, stage, "encode_plus", ".tokenize", ".encode"):
         advice.append(
             "The tokenizer runs on the text in every epoch: tokenize once, ahead of time, and "
             "store the ids."
         )
-    elif _passes_through(profile, stage, "Collator", "data_collator", ".pad"):
+    elif passes_through(profile.raw.recording.stacks, stage, "Collator", "data_collator", ".pad"):
         advice.append(
             "A transformers collator works on lists, so it is quicker to pad arrays yourself, "
             "with torch.nn.utils.rnn.pad_sequence or bench_lib.loading.CausalBatches."
         )
     return " ".join(advice) or None
-
-
-def _passes_through(profile: Profile, stage: str, *names: str, outermost: bool = False) -> bool:
-    """Say whether much of a stage's time is below a library function with such a name.
-
-    With `outermost`, the user's own code must have called it.
-    """
-    sampled = profile.raw.recording.stacks
-    matching = {
-        number
-        for number, frame in enumerate(sampled.frames)
-        if frame.library and any(name in frame.function for name in names)
-    }
-
-    def is_below(frames: tuple[int, ...]) -> bool:
-        if not outermost:
-            return not matching.isdisjoint(frames)
-        return any(n in matching and not sampled.frames[by].library for by, n in pairwise(frames))
-
-    stacks = [stack for stack in sampled.stacks if stack.stage == stage]
-    below_s = sum(stack.seconds for stack in stacks if is_below(stack.frames))
-    return below_s > _NOTABLE_SHARE * sum(stack.seconds for stack in stacks)

@@ -7,12 +7,22 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...core.profile import Frame
+from .hot_lines import NOTABLE_SHARE, hot_line
+from .profile import Profile
 
 _COPYING = {
     *("list", "tuple", "sorted", "array", "tensor", "Tensor", "FloatTensor", "LongTensor"),
     *("stack", "cat", "concatenate", "astype", "copy", "clone", "tolist", "to_pylist", "to_pydict"),
 }
 """Calls that go through all of their input. `asarray` and its like are free for an array."""
+
+
+def native_hot_line(profile: Profile, stage: str) -> list[ast.expr]:
+    """Return the expressions of the user's hottest line, if no library's frames explain it."""
+    line = hot_line(profile.raw.recording.stacks, stage)
+    if not (line and line.own) or line.inner or line.share <= NOTABLE_SHARE:
+        return []
+    return nodes_at(line.own, profile.code_folder)
 
 
 def nodes_at(frame: Frame, folder: str | None) -> list[ast.expr]:

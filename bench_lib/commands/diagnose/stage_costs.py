@@ -8,6 +8,7 @@ from ...core.settings import Settings
 from ...core.units import duration, size
 from ..common import conditions
 from .known_causes import collate_cause, in_default_collate, known_cause, needless_work
+from .media_causes import program_for_each_sample
 from .over_time import epoch_slowdown, sampler_for_each_batch
 from .profile import Candidate, Profile, gain_without
 
@@ -96,7 +97,7 @@ def _waiting(profile: Profile, seconds: float) -> Candidate:
         "fetch-waits",
         f"Fetching waits {duration(seconds)} a batch without using the CPU, "
         f"{profile.cost_text(seconds)}.",
-        "If it waits for storage, read more in each request.",
+        program_for_each_sample(profile) or "If it waits for storage, read more in each request.",
         min(_room(profile), max(wanted / max(profile.workers, 1), 1.5)),
         trials,
         hints=_hints(trials, num_workers="Overlap the waits with more workers."),

@@ -4,10 +4,11 @@ import pytest
 
 import bench_lib
 from bench_lib.core.catalogue import WORKLOADS
+from tests.helpers import OWN_WORKLOADS
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("workload", WORKLOADS)
+@pytest.mark.parametrize("workload", OWN_WORKLOADS)
 def test_a_built_in_workload_is_not_faulty(workload):
     audit = bench_lib.audit(f"{workload}/torch", budget=2)
     assert audit.status == "ok"
