@@ -163,8 +163,10 @@ def resampled(path):
 
 
 def spectrogram(path):
+    """Both fields are as long as a short waveform."""
     samples = torch.from_numpy(soundfile_whole(path))
-    return torch.stft(samples, 400, 4000, window=torch.hann_window(400), return_complex=True).abs()
+    bands = torch.stft(samples, 24, 160, window=torch.hann_window(24), return_complex=True)
+    return {"features": bands.abs(), "input_ids": torch.arange(4096)}
 
 
 def through_ffmpeg(path):

@@ -88,9 +88,12 @@ class StackSampler:
         if self.collecting and frame and frame.f_code.co_filename.startswith(_OWN):
             frames.append(_COLLECTOR)
             frame = frame.f_back
-        while frame and not frame.f_code.co_filename.startswith(_OWN):
+        while frame:
             code = frame.f_code
-            frames.append(_text(code.co_qualname, code.co_filename, _line(frame), self._root))
+            if not code.co_filename.startswith(_OWN):
+                frames.append(_text(code.co_qualname, code.co_filename, _line(frame), self._root))
+            elif code.co_name != "noting":  # The wrappers of `clues` stand amid the user's frames.
+                break
             frame = frame.f_back
         if not frames:
             return

@@ -16,6 +16,8 @@ _FAR_FRAMES = 24
 _FAR_MORE = 4
 _SHORTEST_WAVEFORM = 4000
 """A quarter of a second. Spectrograms and embeddings are narrower."""
+_MOST_CHANNELS = 8
+"""Surround sound has this many, and the coarsest features of speech have 13 bands."""
 _RESAMPLERS = ("soxr", "resampy", "librosa", "torchaudio", "scipy", "julius", "samplerate")
 _HOW_TO_SEEK = {
     "PyAV": "seek to it with container.seek(pts, stream=stream), and stop at its end",
@@ -98,6 +100,9 @@ def _seeking(profile: Profile) -> str | None:
 
 
 def _opening(profile: Profile, stage: str) -> str | None:
+    # The stacks leave out a decoder's own threads, and so can overrate the opening.
+    if profile.raw.clues.video_share >= 1 - NOTABLE_SHARE:
+        return None
     stacks = profile.raw.recording.stacks
     keep = "Keep the last few decoders open in each worker"
     if passes_through(stacks, stage, "VideoDecoder.__init__"):
@@ -128,13 +133,23 @@ def _large_frames(profile: Profile) -> str | None:
     )
 
 
+def _delivered_samples(profile: Profile) -> int:
+    """Return how many samples a batch's waveforms have, or 0 if it is mostly something else."""
+    fields = profile.raw.batches.fields
+    waveforms = [
+        field
+        for field in fields
+        if max(field.shape, default=0) >= _SHORTEST_WAVEFORM
+        and prod(field.shape[1:]) <= _MOST_CHANNELS * max(field.shape)
+    ]
+    if 2 * sum(field.bytes for field in waveforms) < profile.raw.batches.bytes:
+        return 0
+    return sum(prod(field.shape) for field in waveforms)
+
+
 def _needless_audio(profile: Profile, stage: str) -> str | None:
     clues = profile.raw.clues
-    delivered = sum(
-        prod(field.shape)
-        for field in profile.raw.batches.fields
-        if len(field.shape) <= 3 and max(field.shape, default=0) >= _SHORTEST_WAVEFORM
-    )
+    delivered = _delivered_samples(profile)
     costly = clues.audio_share > NOTABLE_SHARE or _resampling(profile, stage)
     if not (delivered and costly and clues.audio_samples > _FAR_MORE * delivered):
         return None

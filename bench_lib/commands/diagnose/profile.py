@@ -180,7 +180,16 @@ class Profile:
     def hottest(self, stage: str) -> str:
         """Return a sentence on a stage's hottest line, with a space before it, or nothing."""
         line = hot_line(self.raw.recording.stacks, stage)
-        return f" {line.sentence()}" if line else ""
+        if line is None:
+            return ""
+        totals = self.raw.recording.totals
+        if stage == "fetch" and totals.helpers_s > totals.computing_s / 2:
+            share = totals.helpers_s / totals.computing_s
+            return (
+                f" Other threads, such as a decoder's, do {share:.0%} of it, and only the rest was "
+                f"sampled. {line.sentence()}"
+            )
+        return f" {line.sentence()}"
 
 
 def gain_without(share: float) -> float:

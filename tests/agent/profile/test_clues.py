@@ -1,5 +1,7 @@
 """The clues that one fetch gives, with the real libraries."""
 
+import io
+import sys
 from functools import partial
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 from PIL import Image
 
 from bench_lib.agent.profile.clues import fetch_with_clues
+from bench_lib.agent.profile.stack_sampler import StackSampler
 
 
 @pytest.mark.parametrize("compression", ["gzip", None])
@@ -67,3 +70,24 @@ def test_a_whole_read_is_a_clue_only_when_it_is_repeated(reads, monkeypatch, kin
         earlier = set()
         first, second = (fetch_with_clues(partial(read, i), earlier)[1] for i in range(2))
         assert (first.get("whole_rows"), second.get("whole_rows")) == (None, rows)
+
+
+def test_a_watched_call_keeps_its_caller_in_the_sampled_stack(tmp_path):
+    sampler = StackSampler()
+    sampler.stage = "fetch"
+
+    class Sampled(io.BytesIO):
+        def read(self, *size):
+            sampler.tick(0, sys._getframe())
+            return super().read(*size)
+
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.png")
+    image = Image.open(Sampled((tmp_path / "a.png").read_bytes()))
+    sampler.hand_over()
+
+    def users_fetch():
+        return image.load()
+
+    fetch_with_clues(users_fetch)
+    stacks = sampler.hand_over()
+    assert stacks and all("users_fetch" in stack and "noting" not in stack for stack in stacks)
