@@ -73,7 +73,9 @@ def _waits(profile: Profile) -> Iterator[Candidate]:
     sleeps = profile.raw.recording.sleeps
     waiting_s = min(sleeps.mean, sleeps.median) if profile.raw.times else profile.stages["waiting"]
     notable = profile.share(waiting_s) >= _NOTABLE_SHARE and waiting_s >= _NOTABLE_BATCH_S
-    if notable and _room(profile) >= 1.5 and not _may_wait_for_a_core(profile):
+    has_room = _room(profile) >= 1.5 and not _may_wait_for_a_core(profile)
+    # Waiting for a decoder's process is a fault even when such processes fill the cores.
+    if notable and (has_room or program_for_each_sample(profile)):
         yield _waiting(profile, waiting_s)
 
 
