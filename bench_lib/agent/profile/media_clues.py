@@ -22,6 +22,8 @@ _PROGRAMS = ("ffmpeg", "ffprobe", "sox")
 _OPENCV_POSITIONS = _MILLISECONDS, _FRAMES, _RATIO = 0, 1, 2
 _OPENCV_SIZE = 3, 4
 """The numbers of OpenCV's `CAP_PROP_` constants."""
+_OPENCV_RUN_UP = 16
+"""OpenCV goes back this many frames in each seek, which no closer keyframe would spare."""
 _TORCHCODEC_READS = (
     *("get_frame_at", "get_frames_at", "get_frames_in_range"),
     *("get_frame_played_at", "get_frames_played_at", "get_frames_played_in_range"),
@@ -64,7 +66,8 @@ class MediaSeen:
         found = dict(self._found)
         if "video_library" in found:
             if found["video_library"] == "OpenCV":  # It does not say what a seek decodes.
-                sums["skipped"] = sums["seeking_s"] * sums["frames"] / (sums["reading_s"] or 1)
+                as_frames = sums["seeking_s"] * sums["frames"] / (sums["reading_s"] or 1)
+                sums["skipped"] = max(as_frames - _OPENCV_RUN_UP * sums["seeks"], 0)
             found |= {
                 "video_frames": int(sums["frames"]),
                 "video_share": min((sums["reading_s"] + sums["seeking_s"]) / fetch_s, 1.0),

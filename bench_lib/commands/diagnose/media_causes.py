@@ -12,7 +12,7 @@ from .source_lines import calls, native_hot_line
 _LONGEST_STRIDE = 8
 """Usual recipes take one frame in 8 or fewer, and have to decode those between."""
 _FAR_FRAMES = 24
-"""About a second. OpenCV goes back 16 frames in each seek, however near a keyframe is."""
+"""About a second of video. With the keyframes that the advice gives, a seek costs 8."""
 _FAR_MORE = 4
 _SHORTEST_WAVEFORM = 4000
 """A quarter of a second. Spectrograms and embeddings are narrower."""
