@@ -240,6 +240,10 @@ class Result(Entry):
     ratio: Estimate | None = None
     """Its throughput over the baseline's, interleaved. None unless both were measured."""
     requests: Requests | None = None
+    audio_s_per_s: Estimate | None = None
+    """For `audio`: the seconds of audio that a second delivers, without padding."""
+    frames_per_s: Estimate | None = None
+    """For `video`: the frames that a second delivers, without padding."""
 
 
 @dataclass(frozen=True)

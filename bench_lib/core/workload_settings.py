@@ -25,12 +25,11 @@ TEXT_SETTINGS = {
     "max_rows": Setting(None, "read no more rows than this", (int,), minimum=1),
     "tokenizer": _text("a Hugging Face name or folder; none is openai-community/gpt2"),
 }
-_STORAGE = {
+LOCAL_STORAGE = {
     "page_cache": Setting("warm", "cold evicts the files each epoch", choices=("warm", "cold")),
     "latency": Setting(0.0, "seconds of simulated delay for each read", minimum=0),
 }
-LOCAL_STORAGE = _STORAGE
-_BUCKET = {"storage": STORAGE} | S3_SETTINGS
+_ANY_STORAGE = LOCAL_STORAGE | {"storage": STORAGE} | S3_SETTINGS
 MEGATRON_SETTINGS = {
     "global_batch_size": _count(8, "samples in an optimizer step, over all ranks"),
     "data_parallel_size": _count(1, "ranks that share the samples"),
@@ -137,22 +136,18 @@ READY = FEATURES | {
     "samples": _count(16_384, "samples in an epoch"),
     "step_time": Setting(0.0, "seconds of simulated step, unless --step-time is given", minimum=0),
 }
-TOKEN_FILE = (
-    {
-        "path": _text("a flat .bin, an .npy or Megatron's .bin, or a folder or glob of them"),
-        "token_dtype": Setting(
-            None,
-            "of a flat file; none finds out",
-            (str,),
-            ("uint8", "uint16", "int16", "uint32", "int32", "int64"),
-        ),
-        "seq_len": _count(2048, "tokens in a window"),
-        "shuffle": Setting(True, "shuffle the windows"),
-        "seed": _seed(0),
-    }
-    | _STORAGE
-    | _BUCKET
-)
+TOKEN_FILE = {
+    "path": _text("a flat .bin, an .npy or Megatron's .bin, or a folder or glob of them"),
+    "token_dtype": Setting(
+        None,
+        "of a flat file; none finds out",
+        (str,),
+        ("uint8", "uint16", "int16", "uint32", "int32", "int64"),
+    ),
+    "seq_len": _count(2048, "tokens in a window"),
+    "shuffle": Setting(True, "shuffle the windows"),
+    "seed": _seed(0),
+} | _ANY_STORAGE
 TEXT_FILE = (
     TEXT_SETTINGS
     | {
@@ -160,16 +155,45 @@ TEXT_FILE = (
         "pack": Setting(False, "join the rows and cut them into windows"),
         "tokenize": Setting("on_the_fly", "when to tokenize", choices=("on_the_fly", "ahead")),
     }
-    | _STORAGE
-    | _BUCKET
+    | _ANY_STORAGE
 )
-IMAGES = (
-    {
-        "path": _text("a folder of JPEG, PNG and WebP files, with a folder for each class"),
-        "size": _count(224, "side of the crop, in pixels"),
-        "shuffle": Setting(True, "shuffle the images"),
-        "seed": _seed(0),
-    }
-    | _STORAGE
-    | _BUCKET
-)
+IMAGES = {
+    "path": _text("a folder of JPEG, PNG and WebP files, with a folder for each class"),
+    "size": _count(224, "side of the crop, in pixels"),
+    "shuffle": Setting(True, "shuffle the images"),
+    "seed": _seed(0),
+} | _ANY_STORAGE
+OWN_AUDIO = {
+    "codec": Setting("flac", "of the default files", choices=("flac", "wav", "mp3")),
+    "stored_rate": Setting(48_000, "sample rate of the default files", minimum=8000),
+}
+AUDIO = {
+    "path": _text("a folder of WAV, FLAC, MP3, Ogg and AIFF files"),
+    "decoder": Setting("soundfile", "the library", choices=("soundfile", "pyav", "torchcodec")),
+    "sample_rate": Setting(16_000, "of what is delivered, in Hz", minimum=1000),
+    "resampler": Setting("soxr", "ffmpeg is the decoder's own", choices=("soxr", "ffmpeg")),
+    "max_seconds": Setting(30.0, "no more of a file is read", minimum=0.1),
+    "bucket": Setting(False, "batch files of like length together"),
+    "shuffle": Setting(True, "shuffle the files"),
+    "seed": _seed(0),
+    **OWN_AUDIO,
+} | LOCAL_STORAGE
+OWN_VIDEO = {
+    "codec": Setting("h264", "of the default files", choices=("h264", "hevc", "vp9", "av1")),
+    "keyframe_distance": _count(250, "frames between the keyframes of the default files"),
+}
+VIDEO = {
+    "path": _text("a folder of MP4, MOV, Matroska, WebM and AVI files"),
+    "decoder": Setting("pyav", "the library", choices=("pyav", "torchcodec")),
+    "seek_mode": Setting(
+        "exact", "scan each file, or trust its frame rate", choices=("exact", "approximate")
+    ),
+    "open_decoders": Setting(0, "decoders that each process keeps open", minimum=0),
+    "frames": _count(8, "frames in a clip"),
+    "stride": _count(2, "a clip takes one frame in this many"),
+    "size": _count(224, "side of a frame, in pixels"),
+    "clips_per_video": _count(16, "clips of each file in an epoch"),
+    "shuffle": Setting(True, "shuffle the clips"),
+    "seed": _seed(0),
+    **OWN_VIDEO,
+} | LOCAL_STORAGE

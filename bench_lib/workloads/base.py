@@ -60,6 +60,8 @@ class Storage:
     files: Sequence[Path] = ()
     notes: list[str] = field(default_factory=list)
     conversion_s: float | None = None
+    length_unit: tuple[str, float] | None = None
+    """For audio and video: what each batch's `length` counts in, and how much of it one is."""
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -99,6 +101,11 @@ class WorkloadPlan:
     downloading: "Callable[[Callable[[Path], bytes]], WorkloadPlan] | None" = None
     """If it reads its files whole as it is built: the plan that fetches them with this function."""
     storage: Storage = field(default_factory=Storage)
+    check_decoder: Callable[[], bool] | None = None
+    """Decodes a few samples in another way too, and raises `InvalidError` if they differ.
+
+    It returns False if there was no other way.
+    """
 
 
 def refuse_changes(settings: CaseSettings, declared: Mapping[str, Setting], why: str) -> None:

@@ -12,9 +12,15 @@ from PIL import Image
 
 import bench_lib
 from bench_lib.backends import prepare
+from bench_lib.commands import league
+from bench_lib.commands.audit.precheck import precheck
+from bench_lib.commands.engine.budget import silent
 from bench_lib.commands.league import LIBRARIES
-from bench_lib.core.catalogue import LEAGUE_WORKLOADS, WORKLOADS
+from bench_lib.core.catalogue import LEAGUE_WORKLOADS, WORKLOADS, built_in_case
+from bench_lib.core.options import Options
 from bench_lib.errors import UnsupportedError
+from bench_lib.report.league_text import harm_text
+from bench_lib.runner.subjects import in_fresh_processes
 
 pytestmark = pytest.mark.league
 PEERS = [name for name in LIBRARIES if name != "DataLoader"]
@@ -78,8 +84,8 @@ def test_it_delivers_the_stock_samples_and_passes_the_audit(built, library, work
 
 @pytest.mark.parametrize(
     ("library", "key"),
-    [(name, "threads") for name in ("torchdata.nodes", "SPDL", "Grain")]
-    + [(name, "num_workers") for name in PEERS if name != "SPDL"],
+    [(name, "threads") for name in ("torchdata.nodes", "SPDL", "Grain", "Zephon")]
+    + [(name, "num_workers") for name in PEERS if name not in ("SPDL", "Zephon")],
 )
 def test_so_it_does_in_parallel(built, library, key):
     assert_sound(built("images", library, **{key: 2}), built("images", "DataLoader"))
@@ -124,3 +130,22 @@ def test_ray_stays_on_loopback_and_starts_no_reporter(built):
     ends = [end for p in ray for c in p.net_connections() for end in (c.laddr, c.raddr) if end]
     hosts = {ipaddress.ip_address(end.ip.removeprefix("::ffff:")) for end in ends}
     assert {host.is_loopback for host in hosts} == {True}
+
+
+@pytest.mark.parametrize("library", PEERS)
+def test_it_delivers_the_same_from_a_bucket(launcher, small, library):
+    backend, own = LIBRARIES[library]
+    workers = {} if library in ("SPDL", "Zephon", "Ray Data", "Lance") else {"num_workers": 2}
+    settings = small("images/torch") | own | workers | {"storage": "s3", "fetch": "batch"}
+    subject = in_fresh_processes(built_in_case(f"images/{backend}", settings), Options(), launcher)
+    assert precheck(subject).audited
+
+
+def test_a_league_with_faults_says_what_each_library_loses(launcher, monkeypatch):
+    monkeypatch.setattr(league, "LIBRARIES", {"WebDataset": LIBRARIES["WebDataset"]})
+    [entrant] = league.entrants(["token-file"], {"storage": "s3", "s3_resets": 1e-9})
+    table = league.League(lambda case: in_fresh_processes(case, Options(budget=2), launcher))
+    standing = table.standing(entrant, silent)
+    assert (standing.status, standing.ratio) == ("invalid", None)
+    assert harm_text(standing) != "0 lost"
+    assert "1 of 16 requests had the body cut short" in standing.reason

@@ -8,6 +8,7 @@ from ...core.settings import Settings
 from ...core.units import duration, size
 from ..common import conditions
 from .known_causes import collate_cause, in_default_collate, known_cause, needless_work
+from .media_causes import program_for_each_sample
 from .over_time import epoch_slowdown, sampler_for_each_batch
 from .profile import Candidate, Profile, gain_without
 from .requests import too_few_in_flight
@@ -75,7 +76,9 @@ def _waits(profile: Profile) -> Iterator[Candidate]:
     usual_s = sleeps.mean if profile.reading else min(sleeps.mean, sleeps.median)
     waiting_s = usual_s if profile.raw.times else profile.stages["waiting"]
     notable = profile.share(waiting_s) >= _NOTABLE_SHARE and waiting_s >= _NOTABLE_BATCH_S
-    if notable and _room(profile) >= 1.5 and not _may_wait_for_a_core(profile):
+    has_room = _room(profile) >= 1.5 and not _may_wait_for_a_core(profile)
+    # Waiting for a decoder's process is a fault even when such processes fill the cores.
+    if notable and (has_room or program_for_each_sample(profile)):
         yield _waiting(profile, waiting_s)
 
 
@@ -99,7 +102,7 @@ def _waiting(profile: Profile, seconds: float) -> Candidate:
         "fetch-waits",
         f"Fetching waits {duration(seconds)} a batch without using the CPU, "
         f"{profile.cost_text(seconds)}.",
-        "If it waits for storage, read more in each request.",
+        program_for_each_sample(profile) or "If it waits for storage, read more in each request.",
         min(_room(profile), max(wanted / max(profile.workers, 1), 1.5)),
         trials,
         hints=_hints(trials, num_workers="Overlap the waits with more workers."),
