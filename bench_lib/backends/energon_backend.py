@@ -59,6 +59,7 @@ def prepare(plan: WorkloadPlan, settings: CaseSettings) -> Callable[[], Iterable
             batch_drop_last=settings["drop_last"],
             shuffle_buffer_size=SHUFFLED_BATCHES * size if shuffle else None,
             shuffle_over_epochs_multiplier=1 if shuffle else None,
+            parallel_shard_iters=None if shuffle else 1,
             max_samples_per_sequence=None,
             repeat=False,
         )

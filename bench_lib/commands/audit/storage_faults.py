@@ -5,6 +5,7 @@ Every other check is made without faults, so that they cannot be mistaken for th
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from textwrap import shorten
 
 import numpy as np
 
@@ -28,6 +29,7 @@ from .walking import EpochLimit, walking
 
 BUDGET_SHARE = 0.75
 """Of the audit's budget, on top of it: a quarter for each of three epochs."""
+_LONGEST_REASON = 200
 _SEED = 1234
 _SLOWED_BY_RETRIES = 4
 """An epoch with faults may take this many times its share, if the clean one was seen to end."""
@@ -58,7 +60,7 @@ class Harm:
         counts = {"requests": self.traffic.count, "faults": struck, "expected": self.samples}
         caught = tuple(f"{i.place}, {i.count:,} x {i.text}" for i in self.incidents[:8])
         if self.stopped_by:
-            reason = str(self.stopped_by).partition(". Before that")[0]
+            reason = shorten(str(self.stopped_by).partition(". Before that")[0], _LONGEST_REASON)
             yield Finding(STORAGE_FAULTS, "error", f"{when}, it stopped: {reason}.", _FIX, counts)
         harms = (
             (LOSSES, "missing", self.lost, "never came"),
