@@ -54,7 +54,8 @@ class Conditions:
     refuse_at: int | None = None
     """The read of this number gets a 503 for certain. The first is 0."""
     cut_at: int | None = None
-    """The read of this number is cut short for certain."""
+    """The first body of `cut_bytes` or more, from the read of this number on, is cut for certain."""
+    cut_bytes: int = 0
 
 
 @dataclass(frozen=True)

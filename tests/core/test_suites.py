@@ -62,6 +62,8 @@ def test_only_a_missing_accelerator_makes_a_case_unsupported(monkeypatch, accele
     for case in SUITES["full"]:
         if case.target.startswith(("text-file", "images", *MEDIA)) or is_cold(case):
             continue  # These depend on the hub, the disk and the decoders.
+        if "storage" in case.settings:
+            continue  # Only a trial has a bucket.
         if accelerator is None and case.settings.keys() & {"device", "pin_memory"}:
             assert case in SUITES["gpu"]
             with pytest.raises(UnsupportedError, match="accelerator"):

@@ -88,9 +88,7 @@ def test_it_delivers_the_stock_samples_and_passes_the_audit(built, library, work
     + [(name, "num_workers") for name in PEERS if name not in ("SPDL", "Zephon")],
 )
 def test_so_it_does_in_parallel(built, library, key):
-    # With workers, LitData repeats and skips samples when it is resumed twice in an epoch.
-    accepted = ["bad-resume"] * (library == "LitData")
-    assert_sound(built("images", library, **{key: 2}), built("images", "DataLoader"), accepted)
+    assert_sound(built("images", library, **{key: 2}), built("images", "DataLoader"))
 
 
 @pytest.mark.parametrize("library", PEERS)

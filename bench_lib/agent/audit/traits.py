@@ -48,9 +48,10 @@ def describe(loader: Any, dataloaders: list[Any]) -> Traits:
 
 
 def epoch_setters(loader: Any) -> list[Any]:
-    """Return the methods that a training loop calls. torchdata's nodes call their sampler's."""
+    """Return the methods that a training loop calls, and not those that the loader calls itself."""
     parts = parts_of(loader)
     driven = {id(part.sampler) for part in parts if is_a(part, "torchdata", "SamplerWrapper")}
+    driven |= {id(part.dataset) for part in parts if is_a(part, "litdata", "StreamingDataLoader")}
     return [p.set_epoch for p in parts if hasattr(p, "set_epoch") and id(p) not in driven]
 
 

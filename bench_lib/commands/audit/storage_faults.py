@@ -88,7 +88,8 @@ def try_faults(
     limit = EpochLimit(seconds=seconds / 3)
     with walking(subject, Budget(np.inf), seed=_SEED) as walker:
         clean = walker.first_epoch(limit)
-        reads = traffic_of(walker.trial.tree).reads // clean.ranks
+        usual = traffic_of(walker.trial.tree)
+    reads = usual.reads // clean.ranks
     if not any(key in subject.case.settings for key in ("s3_latency", "s3_mb_per_s")):
         shaping = Shaping(errors=shaping.errors, resets=shaping.resets)
     kinds = []
@@ -97,7 +98,8 @@ def try_faults(
     if shaping.errors:
         kinds.append(Conditions(replace(shaping, resets=0), refuse_at=certain))
     if shaping.resets:
-        kinds.append(Conditions(replace(shaping, errors=0), cut_at=certain))
+        large = usual.bytes // (2 * usual.reads or 1)  # A shard, and not its index.
+        kinds.append(Conditions(replace(shaping, errors=0), cut_at=certain, cut_bytes=large))
     limit = EpochLimit(_SLOWED_BY_RETRIES * limit.seconds)
     if not clean.ended:
         limit = replace(limit, batches=clean.batches)
@@ -123,7 +125,7 @@ def built_in_harms(subject: Subject) -> list[Harm]:
     """Try the faults of a built-in case, if it has any. Its samples are the same each time."""
     if not (subject.has_bucket and Shaping.of(subject.case.settings).has_faults):
         return []
-    return try_faults(subject, BUDGET_SHARE * AUDIT_BUDGET_S, repeatable=True)
+    return try_faults(subject, AUDIT_BUDGET_S, repeatable=True)
 
 
 def refuse_if_harmed(harms: list[Harm]) -> None:
@@ -139,7 +141,9 @@ def _compared(harm: Harm, epoch: Epoch, clean: Epoch, repeatable: bool, whole: b
         harm = replace(harm, altered=mismatches(epoch, clean)[1].count)
     found = difference(epoch.keys(by_id), clean.keys(by_id))
     alike = not (found.foreign.count or found.repeated.count or found.missing.count)
-    if alike and epoch.ended == clean.ended:
+    # The start of an epoch does not show what a shard lost that was read ahead.
+    by_the_sample = 2 * harm.traffic.reads > epoch.samples
+    if alike and (ended or (by_the_sample and not (epoch.ended or clean.ended))):
         unsure = by_id and not repeatable and harm.incidents
         return replace(harm, doubt=("its samples differ each time", None) if unsure else None)
     if not ended:

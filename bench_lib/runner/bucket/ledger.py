@@ -41,6 +41,7 @@ class Ledger:
         self.totals: defaultdict[str, float] = defaultdict(int)
         """By the names of the fields of `Traffic`."""
         self._conditions = conditions
+        self._cut_at = conditions.cut_at
         self._seed = seed
         self._asked: Counter[Ask] = Counter()
         self._listed: Counter[Ask] = Counter()
@@ -67,6 +68,14 @@ class Ledger:
             totals["most_alike_listings"] = max(totals["most_alike_listings"], self._listed[ask])
         return fault
 
+    def is_due_for_a_cut(self, size: int) -> bool:
+        """Return whether this body is the one that is cut for certain."""
+        if self._cut_at is None or self.totals["reads"] <= self._cut_at:
+            return False
+        if is_large := size >= self._conditions.cut_bytes:
+            self._cut_at = None
+        return is_large
+
     def failed(self, ask: Ask, fault: Fault, sent: range = range(0)) -> None:
         self.totals["refused" if fault == "refuse" else "cut"] += 1
         self._failures[ask.resource].append(_Failure(ask, self._pass(), sent))
@@ -82,8 +91,6 @@ class Ledger:
         conditions = self._conditions
         if ask.kind == "read" and self.totals["reads"] == conditions.refuse_at:
             return "refuse"
-        if ask.kind == "read" and self.totals["reads"] == conditions.cut_at:
-            return "cut"
         if not conditions.shaping.has_faults:
             return None
         digest = hashlib.blake2b(repr((self._seed, ask, self._asked[ask])).encode()).digest()

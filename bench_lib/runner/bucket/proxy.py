@@ -143,6 +143,7 @@ class Endpoint:
         part = re.match(r"bytes (\d+)", reply.headers.get("Content-Range", ""))
         first = int(part[1]) if part else 0
         whole = reply.content_length or 0
+        cut = cut or self.ledger.is_due_for_a_cut(whole)
         size = whole // 2 if cut else whole
         byte_s = 1e-6 / self._shaping.mb_per_s if self._shaping.mb_per_s else 0
         least, most = _PIECE_BYTES
