@@ -2,6 +2,7 @@
 
 from .casting import cast_floats
 from .handover import CompactCollate
+from .image_batches import ImageBatches
 from .loader import BatchLoader
 from .mock_gpt import MockGPTBatches
 from .order import BatchOrder
@@ -19,6 +20,7 @@ __all__ = [
     "CausalBatches",
     "CompactCollate",
     "DevicePrefetcher",
+    "ImageBatches",
     "MockGPTBatches",
     "PairBatches",
     "RaggedRows",

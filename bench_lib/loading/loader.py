@@ -58,8 +58,8 @@ class BatchLoader:
         transform: Callable[[Batch], Any] = precollated,
         **loader_arguments: Any,
     ) -> None:
-        # Seeding costs more than a built-in source's batch, and those draw nothing.
-        may_draw = transform is not precollated or not is_built_in(source)
+        # Seeding costs more than a batch of the built-in sources that draw nothing.
+        may_draw = transform is not precollated or not is_built_in(source) or source.draws
         self.sampler = (_SeededOrder if may_draw else BatchOrder)(
             len(source),
             batch_size,

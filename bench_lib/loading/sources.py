@@ -26,6 +26,8 @@ class BatchSource(Dataset[Batch], ABC):
 
     materialise: bool = True
     """Each field gets dense memory of its own. If false, what `gather` returns is not copied."""
+    draws: bool = False
+    """Set by a source of this package that draws random numbers. Any other is taken to."""
 
     @abstractmethod
     def __len__(self) -> int:
@@ -64,7 +66,7 @@ def fetch(source: BatchSource, indices: Indices) -> Batch:
 
 
 def is_built_in(source: BatchSource) -> bool:
-    """Return whether its class is one of this package's, which draw nothing and copy already."""
+    """Return whether its class is one of this package's, which copy already."""
     return type(source).__module__.rpartition(".")[0] == __package__
 
 

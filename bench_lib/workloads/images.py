@@ -3,18 +3,24 @@
 import math
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch.nn.functional import avg_pool2d
 from torch.utils.data import Dataset, default_convert
 
-from ..errors import not_installed
+from ..core.units import size
+from ..errors import InvalidError, not_installed
 from ..files.defaults import default_images
-from ..loading import BatchSource
+from ..loading import BatchSource, ImageBatches
+from ..loading.crops import Box, Crop, RandomCrops
+from ..loading.image_batches import MEAN, STD
+from ..loading.image_folder import list_images, read_bytes
 from ..loading.sources import Batch, Indices
 from .base import CaseSettings, RawSample, Storage, Stored, WorkloadPlan
 from .latency import delayed
@@ -24,12 +30,13 @@ if find_spec("PIL") is None:  # An interpreter given with --python may lack it.
 
 from PIL import Image
 
-from ..files.image_folder import decoded, list_images, read_bytes
+from ..loading.image_decoding import decoded
 
-_MEAN = np.array([0.485, 0.456, 0.406], np.float32)[:, None, None]
-_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)[:, None, None]
+_MEAN = np.array(MEAN, np.float32)[:, None, None]
+_DEVIATION = np.array(STD, np.float32)[:, None, None]
 _SCALE = 1 / (255 * _DEVIATION)
 _SHIFT = _MEAN / _DEVIATION
+_MOST_LEVELS_APART = 4
 
 
 @dataclass(frozen=True)
@@ -55,10 +62,9 @@ class Recipe:
 
     def _fill(self, out: NDArray[np.float32], data: bytes, name: str, index: int) -> None:
         image = decoded(data, name)
-        generator = random.Random(f"{self.seed}/{index}")
-        box = _crop_box(generator, *image.size)
+        box, flip = _crop_of(self.seed, index, *image.size)
         image = image.resize((self.size, self.size), Image.Resampling.BILINEAR, box)
-        if generator.random() < 0.5:
+        if flip:
             image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
         out[:] = np.asarray(image).transpose(2, 0, 1)
         out *= _SCALE
@@ -98,11 +104,60 @@ class FolderBatches(BatchSource):
         return batch
 
 
+@dataclass(frozen=True)
+class _RecipeCrops(RandomCrops):
+    """The crops and flips of `Recipe`, so that both back ends do the same work."""
+
+    seed: int = field(
+        default=0, repr=False
+    )  # Out of the cache's name, as it changes nothing there.
+
+    def choose(self, generator: random.Random, index: int, width: int, height: int) -> Crop:
+        box, flip = _crop_of(self.seed, index, width, height)
+        return Crop(box, (self.size, self.size), flip)
+
+
+@dataclass(frozen=True, repr=False)
+class _Checked(Dataset[Batch]):
+    """The samples that `ImageBatches` must deliver: its own, if they are the stock recipe's.
+
+    Deliveries are compared by checksum, which cannot allow for another decoder's rounding.
+    """
+
+    source: ImageBatches
+    stock: Folder
+
+    def __len__(self) -> int:
+        return len(self.stock)
+
+    def __getitem__(self, index: int) -> Batch:
+        sample, stock = self.source[index], self.stock[index]
+        apart = levels_apart(sample["image"].numpy(), (stock["image"] + _SHIFT) / _SCALE)
+        if apart > _MOST_LEVELS_APART or int(sample["label"]) != stock["label"]:
+            raise InvalidError(
+                f"wrong-content: {self.source.path(index)} has label {int(sample['label'])} for "
+                f"{stock['label']}, and is {apart:.1f} of 255 levels from the stock recipe's pixels"
+            )
+        return sample
+
+
+def levels_apart(one: NDArray[Any], other: NDArray[Any]) -> float:
+    """Return the mean difference of two images, each first averaged over squares of 8 pixels.
+
+    A reduced decode moves a crop by up to half a pixel. In fine texture that changes single
+    pixels as much as a wrong crop would, but not their averages.
+    """
+    difference = one.astype(np.float32) - other
+    return float(avg_pool2d(torch.from_numpy(difference), 8, ceil_mode=True).abs().mean())
+
+
 def plan(settings: CaseSettings) -> WorkloadPlan:
     root = Path(settings["path"]).expanduser().absolute() if settings["path"] else default_images()
     storage = Storage()
     recipe = Recipe(settings["size"], settings["seed"])
-    folder = Folder(list_images(root, storage.note), recipe)
+    classes = list_images(root, storage.note).by_class.values()
+    files = [(root / name, label) for label, names in enumerate(classes) for name in names]
+    folder = Folder(files, recipe)
     storage.files = [path for path, _ in folder.files]
 
     def raw_samples() -> Iterator[RawSample]:
@@ -117,14 +172,32 @@ def plan(settings: CaseSettings) -> WorkloadPlan:
         stored=Stored(("images",), raw_samples, recipe),
         storage=storage,
     )
+    if "cache" in settings:  # Only the batched back end has it.
+        unhurried = _fast_path(unhurried, root, folder, settings["cache"])
     return delayed(unhurried, settings["latency"])
 
 
-def _crop_box(generator: random.Random, width: int, height: int) -> tuple[int, int, int, int]:
-    """Draw a crop of 8% to all of the area, at an aspect from 3:4 to 4:3 if the image allows."""
+def _fast_path(stock: WorkloadPlan, root: Path, folder: Folder, cache: Any) -> WorkloadPlan:
+    """Return the plan for `ImageBatches`. Making the cache is part of planning, so is not timed."""
+    storage = stock.storage
+    crops = _RecipeCrops(folder.recipe.size, seed=folder.recipe.seed)
+    source = ImageBatches(root, crops.size, crop=crops, cache=cache, note=storage.note)
+    storage.note("Its batches are uint8. Normalising is left to the device, and is not timed.")
+    if source.cache:
+        storage.note(f"Its cache takes {size(source.cache.nbytes)}: {source.cache.file}.")
+        storage.files = [source.cache.file]
+        storage.conversion_s = source.cache.writing_s
+    return replace(
+        stock, dataset=lambda: _Checked(source, folder), batches=lambda _: source, has_floats=False
+    )
+
+
+def _crop_of(seed: int, index: int, width: int, height: int) -> tuple[Box, bool]:
+    """Draw a box and a flip: 8% to all of the area, from 3:4 to 4:3 if the image allows."""
+    generator = random.Random(f"{seed}/{index}")
     area = width * height * generator.uniform(0.08, 1)
     aspect = (4 / 3) ** generator.uniform(-1, 1)
     wide = min(math.ceil(math.sqrt(area * aspect)), width)
     high = min(math.ceil(math.sqrt(area / aspect)), height)
     left, top = generator.randint(0, width - wide), generator.randint(0, height - high)
-    return left, top, left + wide, top + high
+    return (left, top, left + wide, top + high), generator.random() < 0.5
