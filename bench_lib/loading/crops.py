@@ -16,6 +16,9 @@ Box: TypeAlias = tuple[int, int, int, int]
 
 _REDUCTIONS = (8, 4, 2, 1)
 """libjpeg has SIMD only for these. At 5/8 to 7/8 it is slower than at full scale."""
+_LEFT_TO_FILTER = 1.5
+"""A reduced decode only averages blocks, so fine stripes would alias if it did all the shrinking.
+Against 1, this halves the distance from the stock recipe's pixels, for about 6% of the time."""
 _WIDEST = 4 / 3
 _ATTEMPTS = 10
 """This and `_WIDEST` are torchvision's, so that crops are distributed as its own are."""
@@ -153,5 +156,5 @@ def _stored_box(header: Header, box: Box) -> Box:
 
 
 def _reduction(shrinking: float) -> int:
-    """Return the largest reduction that leaves nothing to be enlarged again."""
-    return next((reduction for reduction in _REDUCTIONS if reduction <= shrinking), 1)
+    """Return the largest reduction that leaves the filter its part of the shrinking."""
+    return next((each for each in _REDUCTIONS if each * _LEFT_TO_FILTER <= shrinking), 1)

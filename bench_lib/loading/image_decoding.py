@@ -33,6 +33,9 @@ _UPRIGHT = {
 _JPEG = ("JPEG", "MPO")
 _BASELINE_FRAMES = {"RGB": b"\xff\xc0\0\x11\x08", "L": b"\xff\xc0\0\x0b\x08"}
 """By mode, the bytes that come before the height and width in a baseline JPEG."""
+_PLAIN_MARKERS = {bytes([0xFF, code]) for code in b"\xc0\xc2\xc4\xdb\xdd\xe0\xe2\xfe"}
+"""Frames, tables, JFIF, a colour profile and comments: the parts that hold no orientation."""
+_START_OF_SCAN = b"\xff\xda"
 _END_OF_IMAGE = b"\xff\xd9"
 _BLOCK_ROWS = 16
 """The tallest usual block of a JPEG. A row's colours also draw on the block below it."""
@@ -65,17 +68,23 @@ class Encoded:
         self._data = data
         self._name = name
         with _naming(name):
-            self._image = image = _opened(io.BytesIO(data))
+            self._other: Image.Image | None = None
+            if plain := _plain_jpeg(data):
+                self.header, self._mode = plain
+                return
+            image = _opened(io.BytesIO(data))
             if image.format not in _JPEG:
                 image.load()  # Its tags may follow its pixels.
+                self._other = image
         self.header = Header(*image.size, _orientation(image))
+        self._mode = image.mode
 
     def pixels(self, reduction: int, rows: int) -> Pixels:
         """Return at least the first `rows` of the image at 1, 1/2, 1/4 or 1/8 of its scale."""
         with _naming(self._name):
-            if self._image.format not in _JPEG:
-                return np.array(_as_rgb(self._image).reduce(reduction))
-            if simplejpeg and self._image.mode in _BASELINE_FRAMES:
+            if self._other:
+                return np.array(_as_rgb(self._other).reduce(reduction))
+            if simplejpeg and self._mode in _BASELINE_FRAMES:
                 with suppress(ValueError):  # Pillow decides whether an odd file is a broken one.
                     return self._by_simplejpeg(reduction, rows)
             image = _opened(io.BytesIO(self._data))
@@ -87,7 +96,7 @@ class Encoded:
         width, height, _ = self.header
         wanted = rows * reduction + _BLOCK_ROWS
         wanted += -wanted % _BLOCK_ROWS
-        frame = _BASELINE_FRAMES[self._image.mode]
+        frame = _BASELINE_FRAMES[self._mode]
         if wanted < height and data.endswith(_END_OF_IMAGE):
             # No Python binding stops early, but the decoder does if the header claims fewer rows.
             simplejpeg.decode_jpeg_header(data)
@@ -102,6 +111,20 @@ class Encoded:
         if pixels.shape[:2] != shape:
             raise ValueError("it chose another scale, as it may for an image of a few pixels")
         return pixels
+
+
+def _plain_jpeg(data: bytes) -> tuple[Header, str] | None:
+    """Return the header and mode of a JPEG without tags, in a twentieth of Pillow's time."""
+    if not simplejpeg:
+        return None
+    place = 2
+    while (marker := data[place : place + 2]) in _PLAIN_MARKERS:
+        place += 2 + int.from_bytes(data[place + 2 : place + 4])
+    with suppress(ValueError, KeyError):
+        height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
+        if marker == _START_OF_SCAN and width * height <= MOST_PIXELS:
+            return Header(width, height, 1), {"YCbCr": "RGB", "Gray": "L"}[colours]
+    return None
 
 
 def _opened(file: BinaryIO) -> Image.Image:

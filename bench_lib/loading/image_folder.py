@@ -11,7 +11,7 @@ from typing import BinaryIO
 from ..errors import UsageError
 from .shards import split_of
 
-_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp")
+SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp")
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def list_images(folder: Path, note: Callable[[str], object]) -> Listing:
     by_class: dict[str, list[str]] = {}
     stray: list[str] = []
     for name in _files_under(folder, "", ()):
-        if is_hidden(name) or not name.lower().endswith(_SUFFIXES):
+        if is_hidden(name) or not name.lower().endswith(SUFFIXES):
             stray.append(name)
         else:
             top, below, _ = name.partition("/")

@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch.nn.functional import avg_pool2d
 from torch.utils.data import Dataset, default_convert
 
 from ..core.units import size
@@ -36,7 +34,8 @@ _MEAN = np.array(MEAN, np.float32)[:, None, None]
 _DEVIATION = np.array(STD, np.float32)[:, None, None]
 _SCALE = 1 / (255 * _DEVIATION)
 _SHIFT = _MEAN / _DEVIATION
-_MOST_LEVELS_APART = 4
+_ROUNDING_LEVELS = 2
+"""Of 255. The decoders and the filters each round in their own way."""
 
 
 @dataclass(frozen=True)
@@ -132,31 +131,33 @@ class _Checked(Dataset[Batch]):
 
     def __getitem__(self, index: int) -> Batch:
         sample, stock = self.source[index], self.stock[index]
-        apart = levels_apart(sample["image"].numpy(), (stock["image"] + _SHIFT) / _SCALE)
-        if apart > _MOST_LEVELS_APART or int(sample["label"]) != stock["label"]:
+        apart, allowed = levels_apart(sample["image"].numpy(), stock["image"])
+        if apart > allowed or int(sample["label"]) != stock["label"]:
             raise InvalidError(
-                f"wrong-content: {self.source.path(index)} has label {int(sample['label'])} for "
-                f"{stock['label']}, and is {apart:.1f} of 255 levels from the stock recipe's pixels"
+                f"wrong-content: {self.source.path(index)} is not as the stock recipe gives it: "
+                f"its pixels are {apart:.1f} levels apart, where {allowed:.1f} are allowed, and "
+                f"its label is {int(sample['label'])} for {stock['label']}"
             )
         return sample
 
 
-def levels_apart(one: NDArray[Any], other: NDArray[Any]) -> float:
-    """Return the mean difference of two images, each first averaged over squares of 8 pixels.
+def levels_apart(image: NDArray[np.uint8], normalised: NDArray[np.float32]) -> tuple[float, float]:
+    """Return the mean difference from the stock recipe's sample, and the most that is sound.
 
-    A reduced decode moves a crop by up to half a pixel. In fine texture that changes single
-    pixels as much as a wrong crop would, but not their averages.
+    A reduced decode moves the edges of a crop by up to half a pixel. What that changes depends on
+    the texture, so the limit is what moving the stock sample by half a pixel each way would change.
     """
-    difference = one.astype(np.float32) - other
-    return float(avg_pool2d(torch.from_numpy(difference), 8, ceil_mode=True).abs().mean())
+    stock = (normalised + _SHIFT) / _SCALE
+    slopes = (np.abs(np.diff(stock, axis=axis)).sum() / stock.size for axis in (1, 2))
+    return float(np.abs(stock - image).mean()), _ROUNDING_LEVELS + float(sum(slopes)) / 2
 
 
 def plan(settings: CaseSettings) -> WorkloadPlan:
     root = Path(settings["path"]).expanduser().absolute() if settings["path"] else default_images()
     storage = Storage()
     recipe = Recipe(settings["size"], settings["seed"])
-    classes = list_images(root, storage.note).by_class.values()
-    files = [(root / name, label) for label, names in enumerate(classes) for name in names]
+    classes = list_images(root, storage.note).by_class
+    files = [(root / name, label) for label, names in enumerate(classes.values()) for name in names]
     folder = Folder(files, recipe)
     storage.files = [path for path, _ in folder.files]
 
@@ -173,15 +174,19 @@ def plan(settings: CaseSettings) -> WorkloadPlan:
         storage=storage,
     )
     if "cache" in settings:  # Only the batched back end has it.
-        unhurried = _fast_path(unhurried, root, folder, settings["cache"])
+        unhurried = _fast_path(unhurried, root, list(classes), folder, settings["cache"])
     return delayed(unhurried, settings["latency"])
 
 
-def _fast_path(stock: WorkloadPlan, root: Path, folder: Folder, cache: Any) -> WorkloadPlan:
+def _fast_path(
+    stock: WorkloadPlan, root: Path, classes: list[str], folder: Folder, cache: Any
+) -> WorkloadPlan:
     """Return the plan for `ImageBatches`. Making the cache is part of planning, so is not timed."""
     storage = stock.storage
     crops = _RecipeCrops(folder.recipe.size, seed=folder.recipe.seed)
-    source = ImageBatches(root, crops.size, crop=crops, cache=cache, note=storage.note)
+    source = ImageBatches(
+        root, crops.size, crop=crops, classes=classes, cache=cache, note=storage.note
+    )
     storage.note("Its batches are uint8. Normalising is left to the device, and is not timed.")
     if source.cache:
         storage.note(f"Its cache takes {size(source.cache.nbytes)}: {source.cache.file}.")

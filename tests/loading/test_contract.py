@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch.utils.data import DataLoader
 
 from bench_lib import loading
@@ -16,6 +17,7 @@ from bench_lib.loading import (
     CausalBatches,
     CompactCollate,
     DevicePrefetcher,
+    ImageBatches,
     MockGPTBatches,
     PairBatches,
     RaggedRows,
@@ -66,7 +68,14 @@ def arrays(order):
     return ArrayBatches({"x": values, "again": values})
 
 
+def images(folder):
+    for index in range(6):
+        Image.new("L", (9, 9), 40 * index).save(folder / f"{index}.png")
+    return ImageBatches(folder, 300, crop="centre", note=print)
+
+
 SOURCES = {
+    "images": images,
     "arrays": lambda _: arrays("C"),
     "arrays by column": lambda _: arrays("F"),
     "tokens": token_windows,

@@ -1,5 +1,6 @@
 """The check that comes before timing: a wrong loader gets no figure."""
 
+import logging
 import math
 from dataclasses import dataclass, replace
 
@@ -7,8 +8,9 @@ import numpy as np
 
 from ...agent.audit.readings import unpack
 from ...agent.audit.requests import Begin
+from ...agent.images.requests import SizeUpCache
 from ...core import catalogue
-from ...core.model import AuditVerdict
+from ...core.model import AuditVerdict, Case
 from ...core.wording import command
 from ...errors import InvalidError, LoaderError, UnsupportedError
 from ...runner.handle import Subject
@@ -35,10 +37,20 @@ class Precheck:
 
 def precheck(subject: Subject) -> Precheck:
     """Check a loader before it is timed. Raises `InvalidError` if it delivers the wrong data."""
+    if subject.case.target == "images/batched" and subject.case.settings.get("cache") == "decoded":
+        _announce_cache(subject)
     found = _audited(subject) if subject.options.audit else Precheck()
     if subject.case.built_in and _as_expected(subject) and found.verdict != "faulty":
         return replace(found, audited=True)
     return found
+
+
+def _announce_cache(subject: Subject) -> None:
+    """Say how large a cache will be. The trial that writes it says so too, but is not heard."""
+    settings = {k: v for k, v in subject.case.settings.items() if k in ("path", "size")}
+    with replace(subject, case=Case(subject.case.target, settings)).start() as trial:
+        if text := trial.request(SizeUpCache()).text:
+            logging.getLogger(__name__).warning(text)
 
 
 def _audited(subject: Subject) -> Precheck:

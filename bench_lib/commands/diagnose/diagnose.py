@@ -20,6 +20,7 @@ from ..common.entries import CASE_ERRORS, new_entry, with_error
 from ..engine.budget import Budget, Progress, keeping, silent
 from . import rules
 from .fix_validator import FixValidator, Outcome
+from .image_fast_path import with_image_fast_path
 from .leaks import judge_leaks
 from .needs import beside_the_measured, predict_needs
 from .over_time import epoch_slowdown
@@ -132,6 +133,8 @@ def _judged(diagnosis: Diagnosis, profile: Profile, validator: FixValidator) -> 
     causes = [cause for candidate in rules.candidates_of(profile) for cause in judge(candidate)]
     if rules.lacks_next_move(causes, profile):
         causes += judge(costliest_stage(profile))
+    if may_try:
+        causes = with_image_fast_path(causes, profile, validator)
     found = _filled_in(diagnosis, profile, batch_s, causes, bool(profile.step_s) and at_risk)
     needs = found.needs and beside_the_measured(found.needs, profile, busy)
     return replace(found, accelerator_utilisation=busy, needs=needs)

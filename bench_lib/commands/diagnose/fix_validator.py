@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
 
-from ...core.model import Remedy
+from ...core.model import Estimate, Remedy
 from ...core.settings import Settings, format_settings
 from ...core.wording import option
 from ...errors import LoaderError, UnsupportedError, UsageError
@@ -36,7 +36,7 @@ class Outcome:
 
 class FixValidator:
     def __init__(self, subject: Subject, budget: Budget) -> None:
-        self._subject = subject
+        self.subject = subject
         self._budget = budget
         self._grace_s = _OVERRUN * budget.seconds
         self._projector = Projector()
@@ -51,14 +51,14 @@ class FixValidator:
     def given(self) -> Variant:
         """The loader as it is, after one trial."""
         seconds = _TRIAL_S
-        if self._subject.options.step_time:
+        if self.subject.options.step_time:
             seconds = min(_STEPPING_S, max(self.seconds_left / 2, _TRIAL_S))
-        return Variant({}, self._subject, [self._projector.run(self._subject, seconds)])
+        return Variant({}, self.subject, [self._projector.run(self.subject, seconds)])
 
     def steady_rate(self) -> float:
         """Return the samples a second with no step, and without the profile's clocks."""
-        if self._subject.options.step_time:
-            run = self._projector.run(self._subject.with_options(step_time=None), _TRIAL_S)
+        if self.subject.options.step_time:
+            run = self._projector.run(self.subject.with_options(step_time=None), _TRIAL_S)
         else:
             run = self.given.runs[0]
         return 1 / fmean(epoch.pace_s for epoch in run.epoch_run.epochs)
@@ -69,16 +69,25 @@ class FixValidator:
             self._outcomes[repr(trials)] = self._validated(trials)
         return self._outcomes[repr(trials)]
 
+    def gain_of(self, other: Subject, name: Settings) -> tuple[Estimate | None, list[str]]:
+        """Return the confirmed gain of another loader in this one's place, or else why not."""
+        outcome = Outcome()
+        variant = None if self._is_too_late(name, outcome) else self._tried(name, outcome, other)
+        if variant and variant.rate <= _WORTHWHILE * self.given.rate:
+            outcome.remarks.append(f"{format_settings(name)} gained nothing.")
+        elif variant and self._can_confirm(variant, outcome):
+            if (ratio := self._confirmed(variant)).low > 1:
+                return ratio, []
+            outcome.remarks.append(f"The gain of {format_settings(name)} was not confirmed.")
+        return None, outcome.remarks
+
     def _validated(self, trials: list[Settings]) -> Outcome:
         outcome = Outcome()
         tried = []
         for changes in trials:
-            if self.seconds_left <= 0:
-                outcome.remarks.append(
-                    f"The budget ran out before {format_settings(changes)} could be tried."
-                )
+            if self._is_too_late(changes, outcome):
                 break
-            if variant := self._tried(changes, outcome):
+            if variant := self._tried(changes, outcome, with_changes(self.subject, changes)):
                 tried.append(variant)
         hopeful = [variant for variant in tried if variant.rate > _WORTHWHILE * self.given.rate]
         outcome.disproved = len(tried) == len(trials) and not hopeful
@@ -97,10 +106,7 @@ class FixValidator:
                 )
                 outcome.refuted |= variant.changes.keys()
                 continue
-            budget = self._budget.part(_CONFIRMING_S)
-            ratio, *_ = self._projector.confirm(
-                variant, self.given, budget, _TRIAL_S, lambda ratio: ratio.low > _WORTHWHILE
-            )
+            ratio = self._confirmed(variant)
             if ratio.low > 1:
                 line = line_to_paste(variant.changes, self.given.stock, self.given.collate)
                 caveat = self._audit_check.caveat(variant.subject)
@@ -115,8 +121,21 @@ class FixValidator:
             break
         return outcome
 
-    def _tried(self, changes: Settings, outcome: Outcome) -> Variant | None:
-        subject = with_changes(self._subject, changes)
+    def _confirmed(self, variant: Variant) -> Estimate:
+        budget = self._budget.part(_CONFIRMING_S)
+        ratio, *_ = self._projector.confirm(
+            variant, self.given, budget, _TRIAL_S, lambda ratio: ratio.low > _WORTHWHILE
+        )
+        return ratio
+
+    def _is_too_late(self, changes: Settings, outcome: Outcome) -> bool:
+        if too_late := self.seconds_left <= 0:
+            outcome.remarks.append(
+                f"The budget ran out before {format_settings(changes)} could be tried."
+            )
+        return too_late
+
+    def _tried(self, changes: Settings, outcome: Outcome, subject: Subject) -> Variant | None:
         self._budget.announce(f"trying {format_settings(changes)}")
         try:
             return Variant(changes, subject, [self._projector.run(subject, _TRIAL_S)])

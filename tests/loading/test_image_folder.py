@@ -8,7 +8,8 @@ from PIL import Image
 
 from bench_lib.backends import prepare
 from bench_lib.errors import UsageError
-from bench_lib.files.image_folder import decoded, list_images
+from bench_lib.loading.image_decoding import decoded
+from bench_lib.loading.image_folder import list_images
 
 GREY = Image.fromarray(np.add.outer(np.arange(24) * 4, np.arange(32) * 4).astype(np.uint8))
 
@@ -94,8 +95,11 @@ def folder(tmp_path):
 
 def test_stray_files_are_left_out_and_said_to_be(folder):
     notes = []
-    found = [(str(p.relative_to(folder)), label) for p, label in list_images(folder, notes.append)]
-    assert found == [("cat/a.jpg", 0), ("dog/b.PNG", 1), ("dog/deep/a.JPEG", 1)]
+    found = list_images(folder, notes.append).by_class
+    assert list(found.items()) == [
+        ("cat", ["cat/a.jpg"]),
+        ("dog", ["dog/b.PNG", "dog/deep/a.JPEG"]),
+    ]
     assert "left out (4)" in notes[0]
 
 
@@ -116,7 +120,7 @@ def with_images(folder, names):
     ],
 )
 def test_a_folder_of_splits_is_refused_with_the_folder_to_give(tmp_path, names):
-    with pytest.raises(UsageError, match=f"splits, not classes.*path={tmp_path}/train"):
+    with pytest.raises(UsageError, match=f"splits, not classes.*such as {tmp_path}/train"):
         list_images(with_images(tmp_path, names), print)
 
 
@@ -130,7 +134,7 @@ def test_a_folder_of_splits_is_refused_with_the_folder_to_give(tmp_path, names):
 )
 def test_other_folders_are_classes(tmp_path, names, noted):
     notes = []
-    labels = {label for _, label in list_images(with_images(tmp_path, names), notes.append)}
+    labels = list_images(with_images(tmp_path, names), notes.append).by_class
     assert (len(labels), bool(notes)) == (len({name.split("/")[0] for name in names}), noted)
 
 
