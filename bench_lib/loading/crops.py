@@ -2,7 +2,7 @@
 
 import math
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -66,7 +66,7 @@ class RandomCrops:
 
     size: int
     scale: tuple[float, float] = (0.08, 1.0)
-    flip: bool = True
+    flip: bool = field(default=True, repr=False)  # The repr names the cache, which it leaves alone.
 
     def generator(self) -> random.Random:
         """Return the generator for one batch. torch's seeds it, as it does torchvision's draws."""

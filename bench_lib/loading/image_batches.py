@@ -55,7 +55,7 @@ class ImageBatches(BatchSource):
         self.size = size
         self._crops = crop if isinstance(crop, Crops) else _crops(crop, size, scale, flip, resize)
         self.draws = isinstance(self._crops, RandomCrops)
-        self._folder = Path(folder).expanduser().absolute()
+        self._folder = Path(folder).expanduser().resolve()
         listing = list_images(self._folder, note)
         _refuse_other_formats(self._folder, listing)
         self.classes = _classes(self._folder, listing, classes)

@@ -10,7 +10,8 @@ from pathlib import Path
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Hold the lock of a file or folder that exists."""
-    descriptor = os.open(path, os.O_RDONLY)
+    writable = path.is_file() and os.access(path, os.W_OK)  # NFS locks no other file exclusively.
+    descriptor = os.open(path, os.O_RDWR if writable else os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield

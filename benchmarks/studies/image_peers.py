@@ -23,6 +23,9 @@ SIZE = 224
 TABLE_SIDE = 375
 """TurboLoader's table holds squares of one size. This keeps the rows of the smaller images."""
 
+Sides = dict[str, Callable[[], Iterable[Any]]]
+"""The functions that build the loaders. The first is the baseline."""
+
 
 @dataclass
 class Epochs:
@@ -35,9 +38,8 @@ class Epochs:
         return self.batches(next(self.numbers))
 
 
-def peers(folder: Path) -> dict[str, Callable[[], Iterable[Any]]]:
-    """Return the functions that build the loaders. The first is the baseline."""
-    sides = {
+def peers(folder: Path) -> Sides:
+    sides: Sides = {
         "`ImageBatches`, uint8": partial(ours, folder),
         "`ImageBatches`, normalised in its workers": partial(ours, folder, transform=normalised),
     }

@@ -37,7 +37,7 @@ from bench_lib.stats.intervals import pooled_rate, ratio_estimate
 from bench_lib.system.capacity import usable_cores
 from bench_lib.system.environment import describe_environment
 
-from .image_peers import peers
+from .image_peers import Sides, peers
 
 FOLDER = Path(__file__).parents[2] / "results" / "images"
 IMAGES = {(500, 375): 768, (1600, 1200): 256}
@@ -45,10 +45,8 @@ IMAGES = {(500, 375): 768, (1600, 1200): 256}
 PHOTOS = 64
 SHORTEST_TURN_S = 0.5
 """The kernel counts CPU time in hundredths of a second."""
+CLOCKS = {"seconds": "images a second", "cpu_s": "images a CPU second"}
 PACKAGES = ("torch", "pillow", "simplejpeg", "torchvision", "spdl", "turboloader")
-
-Sides = dict[str, Callable[[], Iterable[Any]]]
-"""The functions that build the loaders. The first is the baseline."""
 
 
 def make_images(folder: Path, photos: Path, size: tuple[int, int], count: int) -> None:
@@ -59,7 +57,7 @@ def make_images(folder: Path, photos: Path, size: tuple[int, int], count: int) -
         if (shrunk := max(size[0] / photo.width, size[1] / photo.height)) < 1:
             photo = photo.resize((round(photo.width * shrunk), round(photo.height * shrunk)))
         missing = [(0, max(size[1] - photo.height, 0)), (0, max(size[0] - photo.width, 0)), (0, 0)]
-        image = Image.fromarray(np.pad(photo, missing, "wrap")[: size[1], : size[0]])
+        image = Image.fromarray(np.pad(np.asarray(photo), missing, "wrap")[: size[1], : size[0]])
         (folder / f"class-{number % 8}").mkdir(parents=True, exist_ok=True)
         for copy in range(number, count, len(chosen)):
             image.save(folder / f"class-{number % 8}" / f"{copy:04}.jpg", quality=90)
@@ -120,28 +118,28 @@ def measured(study: str, folder: Path, count: int, rounds: int) -> dict[str, Any
         return [(each[name]["images"], each[name][clock]) for each in found]
 
     baseline = next(iter(found[0]))
-    clock = "cpu_s" if study == "cost" else "seconds"
+
+    def figures(name: str, clock: str) -> dict[str, Any]:
+        ratio = ratio_estimate(work(name, clock), work(baseline, clock), 0.05)
+        return {"rate": pooled_rate(work(name, clock)), "ratio": vars(ratio)}
+
     return {
-        name: {
-            "per_s": pooled_rate(work(name, "seconds")),
-            "per_cpu_s": pooled_rate(work(name, "cpu_s")),
-            "ratio": vars(ratio_estimate(work(name, clock), work(baseline, clock), 0.05)),
-            "rounds": [each[name] for each in found],
-        }
+        name: {clock: figures(name, clock) for clock in CLOCKS}
+        | {"rounds": [each[name] for each in found]}
         for name in found[0]
     }
 
 
-def print_table(study: str, sizes: dict[str, dict[str, Any]]) -> None:
-    rate, title = ("per_cpu_s", "a CPU second") if study == "cost" else ("per_s", "a second")
-    print(f"| images for {title} | {' | '.join(f'{size} | ratio' for size in sizes)} |")
+def print_table(clock: str, sizes: dict[str, dict[str, Any]]) -> None:
+    print(f"| {CLOCKS[clock]} | {' | '.join(f'{size} | ratio' for size in sizes)} |")
     print(f"| --- |{' ---: |' * 2 * len(sizes)}")
     for place, name in enumerate(next(iter(sizes.values()))):
         cells = [name]
-        for sides in sizes.values():
-            ratio = "{:.3g} ({:.3g} to {:.3g})".format(*sides[name]["ratio"].values())
-            cells += [f"{sides[name][rate]:,.0f}", ratio if place else ""]
+        for figures in (sides[name][clock] for sides in sizes.values()):
+            ratio = "{:.3g} ({:.3g} to {:.3g})".format(*figures["ratio"].values())
+            cells += [f"{figures['rate']:,.0f}", ratio if place else ""]
         print(f"| {' | '.join(cells)} |")
+    print()
 
 
 def main() -> None:
@@ -166,7 +164,9 @@ def main() -> None:
         with suppress(PackageNotFoundError):
             versions[package] = version(package)
     facts = {"photos": photos.name, "jpeg_bytes": jpeg_bytes, "versions": versions}
-    print_table(arguments.study, sizes)
+    if arguments.study == "peers":
+        print_table("seconds", sizes)
+    print_table("cpu_s", sizes)
     print(facts)
     if not arguments.no_save:
         FOLDER.mkdir(parents=True, exist_ok=True)
