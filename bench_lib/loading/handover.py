@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,6 +60,15 @@ class CompactCollate:
         if len(sizes) == 1 and sizes[0] <= _CHEAP_PICKLE_BYTES and not _has_large_tensor(parts):
             return batch
         return _Parcel(parts, pool)
+
+
+def empty_bytes(*shape: int) -> Tensor:
+    """Return a uint8 tensor to fill. In a worker, `CompactCollate` sends it without a copy."""
+    nbytes = prod(shape)
+    pool = _pool(os.getpid()) if get_worker_info() and nbytes > LARGE_BYTES else None
+    if pool and (memory := pool.take(nbytes)) is not None:
+        return serialising.tensor_over(memory, torch.uint8).view(shape).detach()
+    return torch.from_numpy(np.empty(shape, np.uint8))
 
 
 class _Extent(NamedTuple):

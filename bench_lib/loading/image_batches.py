@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ..errors import UsageError
 from .crops import CentreCrops, Crops, Picture, RandomCrops, fill
+from .handover import empty_bytes
 from .image_folder import Listing, is_hidden, list_images, read_bytes
 from .sources import Batch, BatchSource, Indices, check_positive
 
@@ -90,10 +91,10 @@ class ImageBatches(BatchSource):
     def gather(self, indices: Indices) -> Batch:
         from .image_decoding import Encoded, quietly
 
-        images = np.empty((len(indices), 3, self.size, self.size), np.uint8)
+        images = empty_bytes(len(indices), 3, self.size, self.size)
         generator = self._crops.generator()
         with quietly():
-            for out, index in zip(images, indices.tolist(), strict=True):
+            for out, index in zip(images.numpy(), indices.tolist(), strict=True):
                 picture: Picture
                 if self.cache:
                     picture = self.cache.picture(index)
@@ -102,7 +103,7 @@ class ImageBatches(BatchSource):
                     picture = Encoded(read_bytes(path), path)
                 crop = self._crops.choose(generator, index, *picture.header.upright_size)
                 fill(out, picture, crop)
-        return {"image": torch.from_numpy(images), "label": torch.from_numpy(self.labels[indices])}
+        return {"image": images, "label": torch.from_numpy(self.labels[indices])}
 
     @staticmethod
     def normalise(

@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader
 from bench_lib.backends import prepare
 from bench_lib.backends.expected import expected
 from bench_lib.errors import InvalidError, UsageError
-from bench_lib.loading import BatchLoader, ImageBatches, image_decoding, precollated
+from bench_lib.loading import BatchLoader, CompactCollate, ImageBatches, image_decoding, precollated
 from bench_lib.loading.crops import RandomCrops, _reduction
 from bench_lib.loading.image_batches import MEAN, STD
 from bench_lib.workloads import images as workload
@@ -219,6 +219,15 @@ def test_crops_are_new_each_epoch_whatever_the_workers_and_after_a_resume(pets):
     torch.testing.assert_close([list(helped), list(helped)], epochs)
     resumed.load_state_dict(alone.state_dict() | {"epoch": 1, "batches": 1})
     torch.testing.assert_close(list(resumed), epochs[1][1:])
+
+
+@pytest.mark.parametrize("collate", [precollated, CompactCollate(precollated)])
+def test_kept_batches_outlast_the_reuse_of_a_workers_memory(pets, collate):
+    source = ImageBatches(pets, 320, crop="centre")
+    order = [[index % 6, index % 5] for index in range(24)]
+    loader = DataLoader(source, batch_sampler=order, num_workers=1, collate_fn=collate)
+    kept = [batch for number, batch in enumerate(loader) if number % 3 == 0]
+    torch.testing.assert_close(kept, list(map(source.__getitems__, order[::3])))
 
 
 def test_in_a_stock_loader_torch_seeds_the_crops(pets):
