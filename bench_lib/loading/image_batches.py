@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -53,6 +54,8 @@ class ImageBatches(BatchSource):
         check_positive(size=size)
         if cache not in ("off", "decoded"):
             raise ValueError(f"cache must be 'off' or 'decoded', not {cache!r}")
+        # Once here, and not in each forked worker of each epoch.
+        import_module(".image_decoding", __package__)
         self.size = size
         self._crops = crop if isinstance(crop, Crops) else _crops(crop, size, scale, flip, resize)
         self.draws = isinstance(self._crops, RandomCrops)

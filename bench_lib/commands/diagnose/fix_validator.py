@@ -76,7 +76,8 @@ class FixValidator:
         if variant and variant.rate <= _WORTHWHILE * self.given.rate:
             outcome.remarks.append(f"{format_settings(name)} gained nothing.")
         elif variant and self._can_confirm(variant, outcome):
-            if (ratio := self._confirmed(variant)).low > 1:
+            # It is the last to be tried, so on a noisy machine it may go on for longer.
+            if (ratio := self._confirmed(variant, 3 * _CONFIRMING_S)).low > 1:
                 return ratio, []
             outcome.remarks.append(f"The gain of {format_settings(name)} was not confirmed.")
         return None, outcome.remarks
@@ -106,7 +107,7 @@ class FixValidator:
                 )
                 outcome.refuted |= variant.changes.keys()
                 continue
-            ratio = self._confirmed(variant)
+            ratio = self._confirmed(variant, _CONFIRMING_S)
             if ratio.low > 1:
                 line = line_to_paste(variant.changes, self.given.stock, self.given.collate)
                 caveat = self._audit_check.caveat(variant.subject)
@@ -121,8 +122,8 @@ class FixValidator:
             break
         return outcome
 
-    def _confirmed(self, variant: Variant) -> Estimate:
-        budget = self._budget.part(_CONFIRMING_S)
+    def _confirmed(self, variant: Variant, seconds: float) -> Estimate:
+        budget = self._budget.part(seconds)
         ratio, *_ = self._projector.confirm(
             variant, self.given, budget, _TRIAL_S, lambda ratio: ratio.low > _WORTHWHILE
         )
