@@ -146,7 +146,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=("cost", "peers"))
     parser.add_argument("--photos", type=Path, help="by default, the images of the workload")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--no-save", action="store_true")
     arguments = parser.parse_args()
     if arguments.rounds < 2:
