@@ -171,6 +171,15 @@ def test_the_cache_foresees_the_scale_of_every_crop():
 
 
 @pytest.mark.media
+@pytest.mark.parametrize(("width", "height"), [(61, 45), (333, 301), (900, 1100)])
+def test_either_decoder_gives_the_same_pixels(tmp_path, monkeypatch, width, height):
+    source = ImageBatches(every_form(tmp_path, width, height), SIZE)
+    fast = everything(source)
+    monkeypatch.setattr(image_decoding, "simplejpeg", None)
+    torch.testing.assert_close(fast, everything(source), rtol=0, atol=0)
+
+
+@pytest.mark.media
 def test_damaged_files_fare_alike_with_either_decoder(tmp_path, monkeypatch):
     def outcome():
         try:
