@@ -7,6 +7,7 @@ TOOLS_INSTALLED := .venv/tools-installed
 PEERS_INSTALLED := .venv/peers-installed
 FRAMEWORKS_INSTALLED := .venv/frameworks-installed
 CLIENTS_INSTALLED := .venv/clients-installed
+DECODERS_INSTALLED := .venv/decoders-installed
 RCLONE := $(BIN)/rclone
 CONDA ?= $(firstword $(shell command -v micromamba || command -v conda) micromamba)
 INSTALL := $(BIN)/pip install --constraint constraints.txt --editable
@@ -26,7 +27,7 @@ MACHINE ?= $(shell $(BIN)/python -c \
 # Tests and trials start thousands of interpreters, each of which would compile dlbench again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench test test-slow test-storage test-league test-frameworks test-package test-versions
+.PHONY: bench test test-slow test-storage test-media test-league test-frameworks test-package test-versions
 .PHONY: league releases lint history gpu gpu-rehearsal install site calibrate FORCE
 
 bench: $(INSTALLED)
@@ -40,6 +41,10 @@ test-slow: $(TOOLS_INSTALLED)
 
 test-storage: $(TOOLS_INSTALLED) $(CLIENTS_INSTALLED) $(RCLONE)
 	$(TEST) -m storage tests/storage
+
+# torchcodec needs FFmpeg's shared libraries.
+test-media: $(TOOLS_INSTALLED) $(DECODERS_INSTALLED)
+	$(TEST) -m media
 
 test-league: $(TOOLS_INSTALLED) $(PEERS_INSTALLED) $(RCLONE)
 	$(BIN)/pytest -m league tests/league
@@ -104,6 +109,10 @@ $(PEERS_INSTALLED): $(INSTALLED)
 
 $(CLIENTS_INSTALLED): $(INSTALLED)
 	$(INSTALL) '.[s3]' s3fs obstore
+	touch $@
+
+$(DECODERS_INSTALLED): $(INSTALLED)
+	$(INSTALL) '.[images,media]' torchcodec opencv-python-headless
 	touch $@
 
 $(RCLONE): | $(VENV)

@@ -21,7 +21,8 @@ if sys.version_info >= (3, 14):
 def pytest_ignore_collect(collection_path, config):
     # These tests import libraries that only their own target installs.
     name = collection_path.name
-    if name in ("frameworks", "storage") and f"not {name}" in config.getoption("markexpr"):
+    marks = config.getoption("markexpr")
+    if name in ("frameworks", "storage") and (f"not {name}" in marks or name not in marks):
         return True
     # Importing every test only to skip it would cost time, and swell the benchmarks' memory.
     return config.getoption("benchmark_only") or None

@@ -14,7 +14,7 @@ import numpy as np
 from torch.utils.data import default_collate, default_convert
 
 from ..errors import UnsupportedError
-from ..files.cache import built_once, digest
+from ..system.cache import built_once, digest
 from ..system.capacity import usable_cores
 from ..workloads.base import CaseSettings, RawSample, WorkloadPlan
 

@@ -15,6 +15,8 @@ from . import plan_of
 def expected(target: str, settings: Settings, seen: int) -> tuple[Iterable[Any] | None, int]:
     """Return the batches that the first `seen` samples come from, and the fewest in an epoch."""
     plan, case_settings = plan_of(target, settings)
+    if plan.check_decoder and not plan.check_decoder():
+        return None, 0
     if plan.rows is not None:
         rows = list(islice(plan.rows(), plan.most_checked + 1))
         if len(rows) > plan.most_checked:

@@ -216,6 +216,7 @@ _FULL = _suite(
     _sweep("iterable/torch", "batch_size", 64, 8, 512),
     _case("iterable/torch", shuffle_buffer=10_000),
     _case("iterable/torch", num_workers=2, prefetch_factor=10, persistent_workers=True),
+    _sweep("images/batched", "cache", "off", "decoded"),
     # How does padding scale with the batch and the width?
     _sweep("collate-causal/torch", "batch_size", 32, 2, 128),
     _case("collate-causal/torch", max_len=2048),

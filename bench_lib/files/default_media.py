@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import UnsupportedError
-from .cache import built_once
+from ..system.cache import built_once
 
 _RECORDINGS = 256
 _VIDEOS = 8

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .cache import built_once
+from ..system.cache import built_once
 
 _TOKENS = 20_000_000
 _VOCAB_SIZE = 50_257

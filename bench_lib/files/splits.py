@@ -10,7 +10,7 @@ from pathlib import Path
 from ..core.wording import setting
 from ..errors import UsageError, not_installed
 from ..loading.shards import files_of_split, is_sharded, list_files, note_left_out, training_files
-from .cache import built_once, digest
+from ..system.cache import built_once, digest
 from .chats import is_chat
 from .formats import MOST_CHARACTERS, data_suffix
 

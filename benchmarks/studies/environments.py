@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench_lib.files.cache import cache_folder
+from bench_lib.system.cache import cache_folder
 
 NUMPY = "2.4.6"
 _NO_MICROMAMBA = (

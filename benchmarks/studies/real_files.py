@@ -10,7 +10,7 @@ import numpy as np
 
 import bench_lib
 from bench_lib.core.units import duration, rate, size
-from bench_lib.files.cache import cache_folder
+from bench_lib.system.cache import cache_folder
 
 SIZES = (20_000_000, 200_000_000, 2_000_000_000)
 _CHUNK = 20_000_000

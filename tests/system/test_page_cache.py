@@ -12,9 +12,9 @@ from bench_lib.commands.run import measure_subject
 from bench_lib.core.model import Case
 from bench_lib.core.options import Options
 from bench_lib.errors import UnsupportedError, UsageError
-from bench_lib.files.cache import built_once
 from bench_lib.runner.subjects import in_fresh_processes
 from bench_lib.system import page_cache
+from bench_lib.system.cache import built_once
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The user's cache folder, for default data and for copies in other libraries' formats."""
+"""The user's cache folder, for default data, decoded images and other libraries' formats."""
 
 import hashlib
 import os
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from ..errors import UsageError
-from ..system.drafts import draft_folder
+from .drafts import draft_folder
 
 
 def cache_folder() -> Path:
@@ -22,7 +22,7 @@ def built_once(name: str, build: Callable[[Path], object]) -> Path:
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with draft_folder(folder.parent, ".partial-") as scratch:
-            draft = scratch / name
+            draft = scratch / folder.name
             draft.mkdir()
             build(draft)
             draft.rename(folder)
