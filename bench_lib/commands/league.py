@@ -136,9 +136,8 @@ class League:
         return _with_costs(standing, best.runs) if tried and comparison.status == "ok" else standing
 
     def _precheck_once(self, subject: Subject) -> Precheck:
-        subject = replace(
-            subject, case=catalogue.without_shaping(subject.case)
-        )  # Faults were tried before.
+        # Its faults were tried before the search.
+        subject = replace(subject, case=catalogue.without_shaping(subject.case))
         if subject.case.label not in self._prechecked:
             self._prechecked[subject.case.label] = precheck(subject)
         return self._prechecked[subject.case.label]

@@ -54,7 +54,7 @@ class Conditions:
     refuse_at: int | None = None
     """The read of this number gets a 503 for certain. The first is 0."""
     cut_at: int | None = None
-    """The first body of `cut_bytes` or more, from the read of this number on, is cut for certain."""
+    """The first body of `cut_bytes` or more, from the read of this number on, is cut short."""
     cut_bytes: int = 0
 
 
