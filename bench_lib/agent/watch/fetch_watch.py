@@ -134,9 +134,12 @@ class FetchWatch(FetchHook):
     def _profile(self, fetch: Callable[[], Any]) -> None:
         self._own_s = 0.0
         note = ProfileNote(*self._profiler.fetch(self._indices, fetch)[1])
+        computing_s = max(note.computing_s - self._own_s, 0.0)  # Fingerprints are not its cost.
         self._profile_note = note._replace(
             carrying_s=note.carrying_s / (self._unprofiled + 1),
-            computing_s=max(note.computing_s - self._own_s, 0.0),  # Fingerprints are not its cost.
+            computing_s=computing_s,
+            # A collection that they set off has gone with them, and must not be taken off again.
+            gc_s=min(note.gc_s, computing_s + note.collating_s),
         )
 
     def _note(self, began: float, done: float) -> tuple[Any, ...] | None:

@@ -1,5 +1,6 @@
 """What is audited in passing. Each rank runs in turn in this process."""
 
+import gc
 from dataclasses import replace
 from itertools import cycle, islice
 
@@ -14,9 +15,11 @@ from torch.utils.data import (
     get_worker_info,
 )
 
+from bench_lib.agent.watch import fetch_watch
 from bench_lib.commands.watch.joining import finished
 from bench_lib.commands.watch.next_command import tune_command
 from bench_lib.commands.watch.nodes import merge_nodes
+from bench_lib.commands.watch.rank_report import read_records
 from bench_lib.core.privacy import scrub
 from bench_lib.core.watched import WatchedRun
 from bench_lib.errors import UsageError
@@ -93,6 +96,23 @@ RANKS = {
 @pytest.mark.parametrize(("build", "expected"), RANKS.values(), ids=RANKS)
 def test_two_ranks(watching, build, expected):
     assert codes(train(watching, build)) == expected
+
+
+def test_a_collection_during_a_fingerprint_is_taken_off_a_batchs_cost_once(watching, monkeypatch):
+    collections = [gc.collect]
+    real = fetch_watch.fingerprint
+
+    def fingerprint(sample):
+        if sample == 40 and collections:
+            collections.pop()()
+        return real(sample)
+
+    monkeypatch.setattr(fetch_watch, "fingerprint", fingerprint)
+    with watching(0, 2):
+        list(DataLoader(range(400), 16))
+    [record] = read_records(watching.folder / "0")
+    assert not collections
+    assert min(part.computing_s for part in record.snapshot.profile.recording.timeline) >= 0
 
 
 @pytest.mark.parametrize(("by_worker", "expected"), [(True, set()), (False, {"duplicate-samples"})])
