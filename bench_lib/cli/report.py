@@ -1,14 +1,14 @@
 """`dlbench report`."""
 
-import gc
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ..errors import UsageError
+from ..system.heap import without_garbage_collection
 
 
 def report(
@@ -37,17 +37,7 @@ def report(
             listening.serve_forever()
 
 
-@contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """A long history is millions of objects that all stay alive, so scanning them frees nothing."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
-
-
-@_without_garbage_collection()
+@without_garbage_collection()
 def _build(results: Path, out: Path, show: Callable[[str], object]) -> None:
     from ..report.dashboard.collect import collect
     from ..report.dashboard.site import build

@@ -9,7 +9,6 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from ..core.watched import WatchedRun
 from ..errors import UsageError
 from ..introspect.which import parse_which
 from . import flags
@@ -38,6 +37,20 @@ def watch(
     trace: Annotated[
         Path | None, Option(metavar="FILE", help="Write a timeline that Perfetto opens.")
     ] = None,
+    live: Annotated[
+        bool, Option("--live", help="Print the current figures every few seconds.")
+    ] = False,
+    log_to: Annotated[
+        list[str] | None,
+        Option(
+            metavar="TRACKER",
+            help="Send the current figures to tensorboard:DIR, wandb or mlflow. May be repeated.",
+        ),
+    ] = None,
+    no_transfer: Annotated[
+        bool,
+        Option("--no-transfer", help="Never run torch's profiler, which sees the copy to the GPU."),
+    ] = False,
     merge: Annotated[
         list[Path] | None,
         Option(metavar="FILE", help="Run nothing, and join the saved results of a job's nodes."),
@@ -46,9 +59,10 @@ def watch(
     output: Annotated[Output, flags.SAVING],
 ) -> None:
     """Run an unmodified training script, and report how long it waits for data, and why."""
-    if merge and (steps or seconds or loader or trace):
+    if merge and (steps or seconds or loader or trace or live or log_to or no_transfer):
         raise UsageError(
-            "--merge runs nothing, so it takes no --steps, --seconds, --loader or --trace"
+            "--merge runs nothing, so it takes no --steps, --seconds, --loader, --trace, --live, "
+            "--log-to or --no-transfer"
         )
     if not (merge or command):
         raise UsageError("give the job to watch, as in: dlbench watch -- python train.py")
@@ -60,33 +74,27 @@ def watch(
         raise UsageError(f"cannot write the trace to {trace}")
 
     from ..agent.watch.folder import WatchRequest
-    from ..commands.watch.watch import watch_job
+    from ..commands.watch.trackers import check_target
+    from ..commands.watch.watch import Outputs, watched_job
     from .session import session
+
+    for target in log_to or ():
+        check_target(target)
 
     # Standard output is the job's, which writes to the descriptor, unless the JSON needs it.
     report = redirect_stdout(sys.stdout if output.as_json else sys.stderr)
     with report, session("watch", output, show_progress=False) as current:
         if merge:
-            current.add(_merged([*merge, *map(Path, command or [])]))
+            from .watch_nodes import merged
+
+            current.add(merged([*merge, *map(Path, command or [])]))
             return
-        request = WatchRequest(steps, loader, trace is not None, seconds)
-        run = watch_job(command or [], request, trace, stdout_to_stderr=output.as_json)
-        current.add(run)
-        if run.exit_code:
-            raise Exit(run.exit_code)
+        request = WatchRequest(steps, loader, trace is not None, seconds, not no_transfer)
+        outputs = Outputs(trace, output.as_json, output.folder, live, log_to or ())
+        with watched_job(command or [], request, outputs) as own:
+            from .watch_nodes import one_report  # Not before, as it loads all of the judges.
 
-
-def _merged(paths: list[Path]) -> WatchedRun:
-    from ..commands.watch.nodes import merge_nodes
-    from ..store import records
-
-    runs = []
-    for path in paths:
-        try:
-            found = records.read(path).entries_of(WatchedRun)
-        except records.UnreadableError as error:
-            raise UsageError(f"{path}: {error}") from None
-        if not found:
-            raise UsageError(f"{path} is no result of dlbench watch")
-        runs += found
-    return merge_nodes(runs)
+            if run := one_report(own, own.meeting) if own.meeting else own.run:
+                current.add(run)
+        if code := own.run.exit_code or (run and run.exit_code):
+            raise Exit(code)

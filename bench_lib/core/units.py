@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 from ..errors import UsageError
 from .model import Estimate
@@ -44,6 +45,12 @@ def ratio(figure: Estimate | float) -> str:
     decimals = max(_ratio_decimals(figure.value), 3 if narrow else 0)
     value, low, high = (f"{n:.{decimals}f}" for n in (figure.value, figure.low, figure.high))
     return f"{value} ({low} to {high})"
+
+
+def first_few(items: Sequence[object], most: int = 8) -> str:
+    """Write a list that may be long, as in `3, 5, 8 and 120 more`."""
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + more
 
 
 def simulated_latency_note(seconds: float) -> str:

@@ -6,6 +6,11 @@ from typing import Literal
 from .contents import ContentsSummary
 from .model import Cause, Entry
 
+SLOW_RANK = "slow-rank"
+STALLING_RANKS = "stalling-ranks"
+"""The findings that the headline repeats."""
+_MOST_SHOWN_RANKS = 16
+
 
 @dataclass(frozen=True)
 class Fingerprint:
@@ -61,6 +66,21 @@ class Period:
 
 
 @dataclass(frozen=True)
+class Transfer:
+    """The copies from host to device in a few steps of rank 0, by torch's profiler."""
+
+    seconds_per_step: float
+    bytes_per_step: int
+    pinned: bool | None
+    """Nearly all of the bytes came from pinned memory. None if the trace does not say."""
+    overlap: float
+    """The share of the copies' time in which the device also ran a kernel."""
+    idle_seconds_per_step: float
+    """For how long it ran none, during a copy or while the host staged pageable memory."""
+    steps: int
+
+
+@dataclass(frozen=True)
 class WatchedRank:
     """One loader in one process."""
 
@@ -77,12 +97,31 @@ class WatchedRank:
     device_wait_share: float | None = None
     """The share of the time for which the CUDA device idled in those waits."""
     timeline: tuple[Period, ...] = ()
+    """Kept only for the ranks that a report shows."""
     epochs: tuple[EpochLength, ...] = ()
     """The first few."""
     evidence: tuple[EpochEvidence, ...] = ()
     """Stored only if the job has ranks on other nodes, for `--merge`."""
     data_parallel_rank: int | None = None
     """Ranks with the same one split the model, and rightly read alike. None if nothing shows it."""
+    node: int | None = None
+    stages: dict[str, float] = field(default_factory=dict)
+    forward_s: float | None = None
+    after_backward_s: float | None = None
+    """The median times from a batch to its backward pass, and from that to asking for the next."""
+    recent_waits_s: tuple[float, ...] = ()
+    """For its last batches. They are stored as `evidence` is."""
+
+    @property
+    def idle_share(self) -> float:
+        """The share of the time that waiting cost: on the device, if that was measured."""
+        measured = self.device_wait_share is not None
+        return (self.device_wait_share if measured else self.wait_share) or 0.0
+
+    @property
+    def batch_s(self) -> float:
+        """The mean time from one batch to the next."""
+        return self.span_s / (self.batches or 1)
 
 
 @dataclass(frozen=True)
@@ -120,6 +159,24 @@ class LoaderReport(ContentsSummary):
     ranks: tuple[WatchedRank, ...] = ()
     findings: tuple[Cause, ...] = ()
     unchecked: tuple[str, ...] = ()
+    library: str | None = None
+    """Such as `Ray Data`, if its iterator is another library's."""
+    transfer: Transfer | None = None
+    transfer_unseen: str | None = None
+    """Why there is no `transfer`."""
+
+    @property
+    def transfer_share(self) -> float | None:
+        """The share of the time for which the device idled in copies."""
+        if not (self.transfer and self.ranks[0].span_s):
+            return None
+        return min(self.transfer.idle_seconds_per_step / self.ranks[0].batch_s, 1.0)
+
+    def shown_ranks(self) -> list[WatchedRank]:
+        """Return the ranks that a table has room for: any slow one, and those that wait most."""
+        slow = [finding.counts["rank"] for finding in self.findings if finding.code == SLOW_RANK]
+        ranks = sorted(self.ranks, key=lambda rank: (rank.rank not in slow, -rank.idle_share))
+        return sorted(ranks[:_MOST_SHOWN_RANKS], key=lambda rank: rank.rank)
 
 
 @dataclass(frozen=True)
@@ -144,3 +201,7 @@ class WatchedRun(Entry):
     next_command: str | None = None
     warnings: tuple[str, ...] = ()
     signals: tuple[SentSignal, ...] = ()
+    nodes: int | None = None
+    """How many the job had, if they met in the results folder."""
+    silent_nodes: tuple[int, ...] = ()
+    """Those that gave no result."""

@@ -88,7 +88,7 @@ def _of_accelerate(rank: int, world_size: int) -> int | None:
 def _of_the_model(rank: int, world_size: int) -> int | None:
     if not (dist.is_available() and dist.is_initialized()):
         return None
-    live = _instances(_MESH, _DDP, _FSDP, torch_internals.FSDP_GROUP, _DTENSOR, _STAGE)
+    live = live_instances(_MESH, _DDP, _FSDP, torch_internals.FSDP_GROUP, _DTENSOR, _STAGE)
     named = (_by_names(mesh) for mesh in live[_MESH] if mesh.size() == world_size)
     # One mesh may fold the context's dimension into the data's, where another keeps it apart.
     meshed = min(filter(None, named), key=lambda share: share.size, default=None)
@@ -156,7 +156,7 @@ def _of_the_sampler(dataloader: Any, rank: int, world_size: int) -> int | None:
     return None
 
 
-def _instances(*names: str) -> dict[str, list[Any]]:
+def live_instances(*names: str) -> dict[str, list[Any]]:
     """Return the live objects of each `module:Class`, with those of its subclasses."""
     kinds = {kind: name for name in names for kind in _family(_imported(name))}
     live: dict[str, list[Any]] = {name: [] for name in names}

@@ -317,6 +317,25 @@ def fsdp_groups(wrapper: Any) -> list[Any]:
     return [group for group in groups if group is not None]
 
 
+_PROFILERS = (
+    "torch.profiler:profile",
+    "torch.autograd.profiler:profile",
+    "torch.autograd.profiler:emit_nvtx",
+    "torch.autograd.profiler:emit_itt",
+    "torch.autograd.profiler_legacy:profile",
+)
+
+
+def profiler_constructors() -> list[Any]:
+    """Return the `__init__` of each class with which a script can profile itself."""
+    return [_find(name).__init__ for name in _PROFILERS if _exists(name)]
+
+
+def is_profiling() -> bool:
+    """Return whether a profiler is running in this thread."""
+    return bool(_find("torch.autograd:_profiler_enabled")())
+
+
 def never_compile(code: CodeType) -> None:
     """Have `torch.compile` run this code's frames as they are. It may still inline a call to it."""
     frames = _find("torch:_C._dynamo.eval_frame")

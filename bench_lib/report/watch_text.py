@@ -1,29 +1,44 @@
 """A watched run as text, for a terminal and for the dashboard."""
 
 from collections.abc import Iterator, Sequence
+from statistics import median
 
 from rich.console import Group, RenderableType
 from rich.segment import Segment
 from rich.text import Text
 
-from ..core.units import duration, ratio
-from ..core.watched import LoaderReport, Period, WatchedRun
+from ..core.units import duration, ratio, size
+from ..core.watched import SLOW_RANK, STALLING_RANKS, LoaderReport, Period, WatchedRun
 from .contents_text import share_lines
 from .diagnosis_text import STAGES, gain_lines
 from .finding_text import finding_view, unchecked_view
 from .terminal import plain_table
 
-WATCHED_STAGES = STAGES | {"wrapper": "the wrapper around the DataLoader"}
+WATCHED_STAGES = STAGES | {
+    "wrapper": "the wrapper around the DataLoader",
+    "transfer": "copying to the device",
+}
 _BARS = "▁▂▃▄▅▆▇█"
 _BAR_COUNT = 24
-_MOST_RANKS = 16
 
 
 def answer(run: WatchedRun) -> str:
-    """Say how much of the time went on waiting, and the most that a faster loader could gain."""
-    if not run.loaders:
-        return "No loader was seen."
-    loader = run.loaders[0]
+    """Say what waiting and copying cost, which rank is to blame, and what was not seen."""
+    sentences = ["No loader was seen."]
+    if run.loaders:
+        loader = run.loaders[0]
+        sentences = [_waiting(loader), _copying(loader)]
+        sentences += [
+            finding.message.partition(":" if finding.code == SLOW_RANK else ".")[0] + "."
+            for finding in loader.findings
+            if finding.code in (SLOW_RANK, STALLING_RANKS)
+        ]
+    if run.silent_nodes:
+        sentences.append(f"This leaves out {len(run.silent_nodes):,} of {run.nodes:,} nodes.")
+    return " ".join(sentences)
+
+
+def _waiting(loader: LoaderReport) -> str:
     if loader.wait_share is None:
         return f"{loader.name} gave too few batches to time a step."
     if loader.in_thread:
@@ -40,7 +55,23 @@ def answer(run: WatchedRun) -> str:
     else:
         share = loader.device_wait_share
         text += f", and by CUDA events the GPU idled in those waits for {share:.1%}."
-    return f"{text} A faster loader can gain x {ratio(1 / max(1 - share, 0.001))} at most."
+    # Ranks that are late in turn cost the job more than any of them waits.
+    gains = [f.estimated_gain or 1 for f in loader.findings if f.code == STALLING_RANKS]
+    return f"{text} A faster loader can gain x {ratio(max([_gain(share), *gains]))} at most."
+
+
+def _copying(loader: LoaderReport) -> str:
+    if (share := loader.transfer_share) is None:
+        reason = f": {loader.transfer_unseen}" if loader.transfer_unseen else ""
+        return f"The copy to the device was not seen{reason}."
+    return (
+        f"Copies to the GPU left it idle for {share:.1%}, so hiding them can gain "
+        f"x {ratio(_gain(share))} at most."
+    )
+
+
+def _gain(share: float) -> float:
+    return 1 / max(1 - share, 0.001)
 
 
 def ending_text(run: WatchedRun) -> str | None:
@@ -70,12 +101,25 @@ def summary_of(loader: LoaderReport) -> str:
     counts = [f"{loader.batches:,} batch{'es' * (loader.batches != 1)}"]
     counts += [] if loader.samples is None else [f"{loader.samples:,} samples"]
     counts += [] if loader.workers is None else [f"num_workers={loader.workers}"]
+    if len(loader.ranks) > len(shown := loader.shown_ranks()):
+        shares = sorted(rank.wait_share or 0.0 for rank in loader.ranks)
+        return (
+            f"{', '.join(counts)}. Its {len(shares):,} ranks wait from {shares[0]:.1%} to "
+            f"{shares[-1]:.1%} of the time, and the median one {median(shares):.1%}. Only "
+            f"{len(shown)} are listed: any that is slow, and those that wait most."
+        )
     slowest = "" if loader.slowest_rank is None else f" Rank {loader.slowest_rank} waits most."
     return f"{', '.join(counts)}.{slowest}"
 
 
 def detail_lines(loader: LoaderReport) -> Iterator[str]:
-    """Yield the hottest lines, the slowest samples, and the shares of tokens and sources."""
+    """Yield the copy, the hottest lines, slowest samples, and shares of tokens and sources."""
+    if copy := loader.transfer:
+        source = {True: " of pinned memory", False: " of pageable memory", None: ""}[copy.pinned]
+        yield (
+            f"Copied to the device: {size(copy.bytes_per_step)}{source} a step, in "
+            f"{duration(copy.seconds_per_step)}, of which {copy.overlap:.0%} overlaps with kernels."
+        )
     for line in loader.hot_lines:
         yield f"Hottest line in {line.stage}: {line.place}, with {line.share:.0%} of the CPU time."
     if loader.slowest_samples:
@@ -113,8 +157,7 @@ def _loader_view(loader: LoaderReport) -> Iterator[RenderableType]:
     yield Text(f"\n{title_of(loader)}", "bold")
     yield Text(summary_of(loader))
     table = plain_table("rank", "batches", "first", "step", "wait", "waiting", "over time")
-    waiting_most = sorted(loader.ranks, key=lambda rank: -(rank.wait_share or 0))[:_MOST_RANKS]
-    for rank in sorted(waiting_most, key=lambda rank: rank.rank):
+    for rank in loader.shown_ranks():
         table.add_row(
             str(rank.rank),
             f"{rank.batches:,}",
@@ -138,10 +181,10 @@ def _loader_view(loader: LoaderReport) -> Iterator[RenderableType]:
 
 def _bars(timeline: Sequence[Period]) -> str:
     """Draw the wait's share of wait and step, from none to all, for equal runs of batches."""
-    size = -(-len(timeline) // _BAR_COUNT) or 1
+    length = -(-len(timeline) // _BAR_COUNT) or 1
     bars = []
-    for start in range(0, len(timeline), size):
-        periods = timeline[start : start + size]
+    for start in range(0, len(timeline), length):
+        periods = timeline[start : start + length]
         wait_s = sum(period.wait_s for period in periods)
         steps = [period.step_s for period in periods if period.step_s is not None]
         step_s = sum(steps) / len(steps) * len(periods) if steps else None

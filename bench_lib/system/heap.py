@@ -1,7 +1,10 @@
 """Reads the C heap, and gives a forked process a layout of its own."""
 
 import ctypes
+import gc
 import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -22,6 +25,16 @@ def _mallinfo2() -> Any:
     if function := getattr(ctypes.CDLL(None), "mallinfo2", None):
         function.restype = _MallocInfo
     return function
+
+
+@contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """Pause the collector while millions of objects are read that all stay alive."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def free_heap_bytes() -> int | None:

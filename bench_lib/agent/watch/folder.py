@@ -5,16 +5,19 @@
     limit                        the step at which to stop, which the supervisor may lower
     RANK.rank, last-step         what ranks need to agree on a last step, and that step
     started                      torch was imported
+    N.node                       torchrun has made this node N: the job's key, and its nodes
     PID.progress                 when a process took its first training step, and its count
     PID.state                    how far it is with leaving at the limit
     PID.fault                    why a process's watcher is off
     N.other                      the name of a loader that `--loader` left out
     PID-N.steps, .spans, .json   one loader's `StepLog`, `SpanRing` and latest `Snapshot`
     PID-N.excerpt                some of its first samples
+    PID-N.trace                  what torch's profiler saw of a few of its steps
 
 Every file has a fixed or bounded size.
 """
 
+import hashlib
 import json
 import math
 import mmap
@@ -58,6 +61,7 @@ class WatchRequest:
     loader: str | None = None
     trace: bool = False
     seconds: float | None = None
+    transfer: bool = True
 
     @property
     def is_limited(self) -> bool:
@@ -75,6 +79,15 @@ def write_request(folder: Path, request: WatchRequest) -> Any:
 def read_request(folder: Path) -> tuple[WatchRequest, Any]:
     request = WatchRequest(**json.loads((folder / "request.json").read_text()))
     return request, _mapped(folder / "limit")
+
+
+def write_node(folder: Path) -> None:
+    """Tell the supervisor which node of which job this is, if torchrun has started several."""
+    number, count = os.environ.get("GROUP_RANK", ""), os.environ.get("GROUP_WORLD_SIZE", "")
+    if number.isdigit() and count.isdigit() and int(count) > 1:
+        names = ("TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT")
+        key = hashlib.sha256(repr(list(map(os.environ.get, names))).encode()).hexdigest()[:12]
+        write_whole(folder / f"{number}.node", f"torchrun-{key} {count}".encode())
 
 
 def write_state(folder: Path, pid: int, state: State) -> None:

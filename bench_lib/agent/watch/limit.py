@@ -37,6 +37,18 @@ class LimitReached(SystemExit):
     """What the script gets at the limit. Its code is 0."""
 
 
+_thread = threading.local()
+
+
+def train_in_this_thread() -> None:
+    """Have this thread count as the main one does, since a framework runs the script in it."""
+    _thread.trains = True
+
+
+def in_training_thread() -> bool:
+    return in_main_thread() or hasattr(_thread, "trains")
+
+
 def is_torchruns_rank() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ and multiprocessing.parent_process() is None
 
@@ -114,13 +126,13 @@ class Limit:
         """
         if self._is_leaving():
             return
-        if not in_main_thread():
+        if not in_training_thread():
             if not self.tries:
                 self._tell(State.DUE)
             if may_end_thread:
                 raise LimitReached(0)
             return
-        if not self.tries:
+        if not self.tries and in_main_thread():
             # This runs before Python waits for the script's threads, and `atexit` only after.
             threading._register_atexit(self._on_main_thread_end)  # type: ignore[attr-defined]
         self.tries += 1

@@ -5,6 +5,17 @@ from dataclasses import dataclass
 from ...core.watched import EpochEvidence, SlowSample
 from ..profile.readings import RawProfile
 
+WINDOW_OPENS_AFTER = 16
+"""Batches. Weights are copied before the first, and kernels are tuned in the next few."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """What came of the profiler's window: a trace of this many steps, or a reason for none."""
+
+    steps: int = 0
+    skipped: str | None = None
+
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -29,3 +40,7 @@ class Snapshot:
     dropped_tail: int = 0
     rebuilt: bool = False
     """These four are as in `WatchedRank` and `LoaderReport`."""
+    library: str | None = None
+    window: Window | None = None
+    batch_bytes: int = 0
+    """The most that one of its first batches held in tensors on the host."""

@@ -61,6 +61,11 @@ class SparseRecorder(LoaderRecorder):
         self._longest_epoch = max(self._longest_epoch, self.position)
         self.unprofiled.clear()
 
+    def skip(self, seconds: float) -> None:
+        """Take time that the watcher itself spent out of the open step."""
+        self.catch_up()
+        self._arrived += seconds
+
     def end_epoch(self) -> None:
         """Note that an unprofiled draw found the loader to have run out."""
         self.catch_up()

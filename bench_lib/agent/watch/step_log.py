@@ -23,8 +23,12 @@ from ...stats.waits import Durations, bucket_of
     TRAINS,
     STOPPED,
     BATCHES_PER_BIN,
+    SKIPPED_S,
     _HEADER,
-) = range(15)
+) = range(16)
+RECENT_STEPS = 128
+WAITING, FORWARD, AFTER_BACKWARD, _PHASES = range(4)
+"""What is kept of each recent step. On a CUDA device, these are the device's times."""
 MOST_EPOCHS = 32
 _BINS = 128
 BIN_END, BIN_BATCHES, BIN_WAIT_S, BIN_STEPS, BIN_STEP_S, _BIN_SIZE = range(6)
@@ -38,7 +42,8 @@ _EPOCH_SAMPLES = _EPOCH_ENDED + MOST_EPOCHS
 _STEP_COUNTS = _EPOCH_SAMPLES + MOST_EPOCHS
 _STEP_SECONDS = _STEP_COUNTS + _BUCKETS
 _FIRST_BIN = _STEP_SECONDS + _BUCKETS
-SIZE = _FIRST_BIN + _BINS * _BIN_SIZE
+_RECENT = _FIRST_BIN + _BINS * _BIN_SIZE
+SIZE = _RECENT + RECENT_STEPS * _PHASES
 
 _PAUSE_FACTOR = 4
 """A step this many times the median held something else, such as a checkpoint."""
@@ -89,6 +94,7 @@ class StepLog:
         numbers[place + BIN_BATCHES] += 1
         numbers[place + BIN_WAIT_S] += wait_s
         numbers[WAIT_S] += wait_s
+        numbers[_RECENT + _PHASES * (int(before) % RECENT_STEPS)] = wait_s
         numbers[SAMPLES] += samples
         numbers[BATCHES] = before + 1
         if 0 <= self.epoch < MOST_EPOCHS:
@@ -121,6 +127,21 @@ class StepLog:
             numbers[_STEP_SECONDS + bucket] += step_s
             self._cycle_s = 0.0
             self._cycle_batches = 0
+
+    def skip(self, seconds: float) -> None:
+        """Take time that the watcher itself spent out of the open step, and out of the span."""
+        for place in (LAST_ARRIVAL, LAST_STEP_END, SKIPPED_S):
+            self.numbers[place] += seconds
+
+    def place_of(self, phase: int) -> int:
+        """Return where a phase of the last batch's step is kept."""
+        return _RECENT + _PHASES * ((int(self.numbers[BATCHES]) - 1) % RECENT_STEPS) + phase
+
+    def recent(self, phase: int) -> list[float]:
+        """Return a phase's seconds in the latest steps, the oldest first. 0 if it was not timed."""
+        batches = int(self.numbers[BATCHES])
+        steps = range(max(batches - RECENT_STEPS, 0), batches)
+        return [self.numbers[_RECENT + _PHASES * (step % RECENT_STEPS) + phase] for step in steps]
 
     def mark_as_training(self) -> None:
         """Note that the optimizer steps on it. The steps so far were its first cycle."""
@@ -164,14 +185,14 @@ class StepLog:
 
     def bins(self) -> list[list[float]]:
         """Return the sums for runs of consecutive batches, indexed by the `BIN_` constants."""
-        starts = range(_FIRST_BIN, SIZE, _BIN_SIZE)
+        starts = range(_FIRST_BIN, _RECENT, _BIN_SIZE)
         bins = (list(self.numbers[start : start + _BIN_SIZE]) for start in starts)
         return [sums for sums in bins if sums[BIN_BATCHES]]
 
     @property
     def _seen_s(self) -> float:
         end: float = max(self.numbers[LAST_STEP_END], self.numbers[LAST_ARRIVAL])
-        began: float = self.numbers[FIRST_ARRIVAL]
+        began: float = self.numbers[FIRST_ARRIVAL] + self.numbers[SKIPPED_S]
         return end - began
 
     def _durations(self) -> Durations:

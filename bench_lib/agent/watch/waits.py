@@ -11,9 +11,11 @@ from typing import Any
 
 import torch
 
+from .copy_window import CopyWindow
 from .device_clock import DeviceClock
 from .folder import STOP_NOW
 from .limit import Limit
+from .phases import Phases
 from .step_log import BATCHES, STOPPED, WRAPPER_S
 from .watched_loader import DELIVERED, ENDED, WatchedLoader
 
@@ -41,6 +43,8 @@ class WaitTimer:
         self.off = False
         self.optimizer_stepped = False
         self.device = DeviceClock(torch.cuda) if torch.backends.cuda.is_built() else None
+        self.window: CopyWindow | None = None
+        self.phases: Phases | None = None
         self._limit = limit
         self._most_steps = limit.steps
         self._any_loader_ends = any_loader_ends
@@ -78,6 +82,8 @@ class WaitTimer:
         try:
             if self.optimizer_stepped:
                 self.credit_optimizer_step()
+            if self.phases and self.phases.log:
+                self.phases.end_step()
             return self.device and self.device.mark()
         except Exception as error:
             self.on_fault(error)
@@ -127,13 +133,18 @@ class WaitTimer:
                 if asked > loader.next_snapshot:
                     loader.write_snapshot()
                 arrived = arrived or perf_counter()  # The script has waited for the watcher too.
-                if self.device and event is not None:
-                    self.device.add_wait(loader.log, event)
                 self._record(loader, outcome, asked, arrived)
+                if self.device and event is not None:
+                    self.device.add_wait(loader.log, event, outcome == DELIVERED)
+                if self.window and not self.window.over:
+                    may_open = loader.trains or not self._optimizer_steps
+                    self.window.after_wait(loader, outcome == DELIVERED, may_open)
                 return
             if not numbers[STOPPED]:
                 loader.end_step(asked, self._is_plain(loader))
                 numbers[STOPPED] = 1
+                if self.window:
+                    self.window.after_wait(loader, delivered=False, may_open=False)
                 loader.write_snapshot()
         except Exception as error:
             self.on_fault(error)
@@ -174,6 +185,8 @@ class WaitTimer:
             self._since_optimizer.append(loader)
             if not loader.in_thread:
                 self._limit.batches += 1
+                if self.phases:
+                    self.phases.log = loader.log
 
     def _is_plain(self, loader: WatchedLoader) -> bool:
         """Return whether the loader's open step has held no pass over another loader."""

@@ -17,7 +17,6 @@ from ...errors import UsageError
 from ...introspect.batches import walk
 from ...introspect.counting import SampleCounter
 from ...introspect.parallelism import data_parallel_rank, rank_and_world_size
-from ...system.threads import in_main_thread
 from ..profile.contents import describe_fields
 from ..profile.readings import Batches
 from . import span_ring, step_log
@@ -25,8 +24,9 @@ from .evidence import EvidenceKeeper, says_it_draws_at_random, says_it_shuffles
 from .excerpt import ExcerptWatch
 from .fetch_watch import FetchWatch, WatchNote
 from .folder import create_numbers, write_whole
+from .limit import in_training_thread
 from .pacing import FIRST_BATCHES, Pacer
-from .readings import Snapshot
+from .readings import Snapshot, Window
 from .span_ring import COLLATE, CONSUMER, FETCH, STEP, WAIT, SpanRing
 from .sparse_recorder import SparseRecorder
 from .step_log import LAST_ARRIVAL, LAST_STEP_END, SAMPLES, StepLog
@@ -54,6 +54,9 @@ class WatchedLoader:
         self.others_drawn = 0
         """A count of the other loaders' batches, as of its own last one."""
         self.in_generator: str | None = None
+        self.library: str | None = None
+        self.window: Window | None = None
+        self.trace_file = stem.with_suffix(".trace")
         self._stem = stem
         self.name = name
         self._which = which
@@ -65,9 +68,10 @@ class WatchedLoader:
         self._undelivered: deque[int] = deque()
         self._batches = Batches()
         self._first_batches: list[Any] | None = []
+        self._batch_bytes = 0
         self._shuffles: bool | None = None
-        self.in_thread = not in_main_thread()
-        self._rank, self._world_size = rank_and_world_size()
+        self.in_thread = not in_training_thread()
+        self.rank, self.world_size = rank_and_world_size()
         self._data_parallel_rank: int | None = None
         self._draws_at_random = False
         self._dropped_tail = 0
@@ -75,7 +79,7 @@ class WatchedLoader:
         self._dataloader: Callable[[], Any] = lambda: None
         self._dataset: Callable[[], Any] | None = None
         """Both are weak, so that the script frees them when it would have."""
-        self._excerpt = ExcerptWatch(stem.with_suffix(".excerpt"), self._rank)
+        self._excerpt = ExcerptWatch(stem.with_suffix(".excerpt"), self.rank)
         self.next_snapshot = 0.0
         self.write_snapshot()
 
@@ -89,7 +93,7 @@ class WatchedLoader:
             self._study(dataloader)
         elif self._dataset and self._dataset() is not dataloader.dataset:
             self._rebuilt = True
-        sampling = self.evidence.sampling_for(dataloader, self._world_size)
+        sampling = self.evidence.sampling_for(dataloader, self.world_size)
         first = FIRST_BATCHES // max(dataloader.num_workers, 1) * (len(self.evidence.epochs) == 1)
         return FetchWatch(dataloader, sampling, Pacer(max(first, 4)), self._spans is not None)
 
@@ -144,14 +148,19 @@ class WatchedLoader:
         self.log.end_step(now, plain, self.optimizer_stepped or not self.trains)
         self.optimizer_stepped = False
 
+    def skip(self, seconds: float) -> None:
+        """Keep time that the watcher itself spent out of the figures."""
+        self.log.skip(seconds)
+        self.recorder.skip(seconds)
+
     def write_snapshot(self) -> None:
         """Write what the step log does not hold, often at first and then every few seconds."""
         self.recorder.catch_up()
         snapshot = Snapshot(
             name=self.name,
             which=self._which,
-            rank=self._rank,
-            world_size=self._world_size,
+            rank=self.rank,
+            world_size=self.world_size,
             profile=replace(self.recorder.profile(), batches=self._batches),
             is_function=self._is_function,
             counts_samples=self._counter is not None,
@@ -159,11 +168,14 @@ class WatchedLoader:
             in_thread=self.in_thread,
             in_generator=self.in_generator,
             epochs=self.evidence.epochs,
-            slowest_samples=self.evidence.slowest_samples(self._rank),
+            slowest_samples=self.evidence.slowest_samples(self.rank),
             data_parallel_rank=self._data_parallel_rank,
             draws_at_random=self._draws_at_random,
             dropped_tail=self._dropped_tail,
             rebuilt=self._rebuilt,
+            library=self.library,
+            window=self.window,
+            batch_bytes=self._batch_bytes,
         )
         write_whole(self._stem.with_suffix(".json"), json.dumps(snapshot, default=vars).encode())
         self._excerpt.write()
@@ -183,7 +195,9 @@ class WatchedLoader:
             return
         first_batches.append(batch)
         with suppress(Exception):  # A batch may be of any type, and the timing needs none of this.
-            small = sum(tensor.nbytes for tensor in tensors) < _MOST_DESCRIBED_BYTES
+            size = sum(tensor.nbytes for tensor in tensors)
+            self._batch_bytes = max(self._batch_bytes, size)
+            small = size < _MOST_DESCRIBED_BYTES
             if small and len(first_batches) < _DESCRIBED_BATCHES:
                 self._first_batches = first_batches
             elif small:

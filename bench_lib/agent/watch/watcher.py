@@ -24,20 +24,24 @@ from ...introspect.functions import FunctionSearch
 from ...introspect.hooks import IteratorHook, hooked
 from ...introspect.intercept import intercept, release
 from ...introspect.origins import MOST_LOADERS, Origins
-from ...introspect.user_code import is_users, outwards
+from ...introspect.user_code import CodePlace, is_users, outwards
 from ...introspect.which import parse_which
 from .compiler import hide_from_compiler
 from .consumer_stacks import ConsumerStacks
+from .copy_window import CopyWindow, notice_profilers
 from .draws import Draws, LoaderHook
-from .folder import State, read_request, write_state
-from .generators import TimedGenerator
+from .folder import State, read_request, write_node, write_state
+from .generators import AnyGenerator, TimedGenerator
 from .guard import describe_fault
-from .limit import Limit, is_torchruns_rank
+from .limit import Limit, is_torchruns_rank, train_in_this_thread
+from .phases import Phases
+from .ray_hooks import around_batches, around_training
 from .waits import Source, WaitTimer
 from .watched_loader import WatchedLoader
 from .wrappers import WrapperClasses
 
 _MOST_VARIANTS = 8
+_RAY_DATA = "Ray Data"
 _FOR_THE_WHOLE_PROCESS = ExitStack()
 
 
@@ -45,6 +49,8 @@ def start(folder: str) -> None:
     """Watch this process until it exits. `startup.py` calls this once torch is imported."""
     watcher = Watcher(Path(folder))
     watcher.install(_FOR_THE_WHOLE_PROCESS)
+    around_training(train_in_this_thread, watcher.finish)
+    around_batches(watcher.timed_ray_data)
     os.register_at_fork(after_in_child=watcher.begin_anew)
     atexit.register(lambda: watcher.limit.wait_for_other_ranks())
     atexit.register(watcher.finish)
@@ -62,7 +68,11 @@ class Watcher:
 
     def install(self, stack: ExitStack) -> None:
         (self._folder / "started").touch()
+        write_node(self._folder)
         hide_from_compiler()
+        self._stack = stack
+        if self.waits.window and self._request.transfer:
+            notice_profilers(stack, self._on_profiler)
         stack.callback(register_optimizer_step_post_hook(self._on_optimizer_step).remove)
         if self._request.is_limited:
             self._count_steps(stack)
@@ -86,6 +96,8 @@ class Watcher:
         self.waits.off = off
 
     def finish(self) -> None:
+        if self.waits.window:
+            self.waits.window.abandon("the job ended while the profiler ran")
         if not self.waits.off:
             try:
                 if self.waits.optimizer_stepped:
@@ -97,14 +109,38 @@ class Watcher:
 
     def turn_off(self, fault: Exception | str) -> None:
         self.waits.off = True
+        if self.waits.window:
+            with suppress(Exception):
+                self.waits.window.abandon("the watcher was off")
         with suppress(OSError):
             text = fault if isinstance(fault, str) else describe_fault(fault)
             (self._folder / f"{os.getpid()}.fault").write_text(text)
+
+    def timed_ray_data(self, batches: AnyGenerator, at: tuple[str, int, int]) -> AnyGenerator:
+        """Return an epoch of a Ray Data iterator that was asked for at this place, timed."""
+        place = CodePlace(*at)
+        if self.waits.off or self._is_loading() or not inspect.isgenerator(batches):
+            return batches
+        if self._which and not self._which.selects(0, (place,)):
+            return batches
+        try:
+            loader = self._loader(place, f"{place} ({_RAY_DATA})", str(place), is_function=True)
+            loader.library = _RAY_DATA
+            loader.recorder.catch_up()
+            loader.recorder.begin_epoch()
+            loader.begin_epoch()
+            draws = Draws(loader, self.waits, self.stacks)
+        except Exception as error:
+            self.turn_off(error)
+            return batches
+        return TimedGenerator(batches, draws.of_function).as_generator()
 
     def _begin(self) -> None:
         one_is_chosen = self._which is not None and self._which.function is None
         self.limit = Limit(self._folder, self._most_steps)
         self.waits = WaitTimer(self.limit, one_is_chosen, self.turn_off)
+        if self.waits.device:
+            self.waits.window = CopyWindow(self.waits.device, self._request.transfer)
         self.stacks = ConsumerStacks()
         self._loaders: dict[Any, WatchedLoader] = {}
         self._in_backward = False
@@ -115,13 +151,23 @@ class Watcher:
     def _on_optimizer_step(self, *_: Any) -> None:
         self.waits.optimizer_stepped = True
 
+    def _on_profiler(self) -> None:
+        try:
+            if self.waits.window:
+                self.waits.window.give_way()
+        except Exception as error:
+            self.turn_off(error)
+
     def _count_steps(self, stack: ExitStack) -> None:
         if is_torchruns_rank():
             write_state(self._folder, os.getpid(), State.RANK)
         stack.callback(register_optimizer_step_pre_hook(self._before_optimizer_step).remove)
+        self._see_backward_passes()
+
+    def _see_backward_passes(self) -> None:
         backward: Any = torch.autograd.backward
         intercept(backward, self._counted_backward)
-        stack.callback(release, backward)
+        self._stack.callback(release, backward)
 
     def _before_optimizer_step(self, optimizer: Any, *_: Any) -> None:
         # Under torch.compile this is traced, and a counter would be compiled anew at each step.
@@ -135,14 +181,24 @@ class Watcher:
             # Activation checkpointing runs backward passes within one, on CUDA in other threads.
             if self._in_backward or self._is_loading():
                 return backward(*arguments, **keywords)
-            self.limit.before_backward()
+            if self._request.is_limited:
+                self.limit.before_backward()
+            self._mark_phase(Phases.before_backward)
             self._in_backward = True
             try:
                 return backward(*arguments, **keywords)
             finally:
                 self._in_backward = False
+                self._mark_phase(Phases.after_backward)
 
         return counted
+
+    def _mark_phase(self, mark: Callable[[Phases], None]) -> None:
+        if self.waits.phases and not self.waits.off:
+            try:
+                mark(self.waits.phases)
+            except Exception as error:
+                self.turn_off(error)
 
     def _is_loading(self) -> bool:
         """Return whether this is within a fetch, where an optimizer only makes a sample."""
@@ -155,6 +211,9 @@ class Watcher:
                 multiprocessing.util.Finalize(None, self.finish, exitpriority=0)
             stem = self._folder / f"{os.getpid()}-{len(self._loaders)}"
             self._loaders[key] = WatchedLoader(stem, name, which, is_function, self._request.trace)
+            if self._loaders[key].world_size > 1 and not self.waits.phases:
+                self.waits.phases = Phases(self.waits.device)
+                self._see_backward_passes()
         return self._loaders[key]
 
     def _on_start(self, dataloader: Any) -> IteratorHook | None:

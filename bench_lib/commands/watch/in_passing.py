@@ -6,15 +6,16 @@ from itertools import combinations
 
 from ...agent.audit.hashing import Hashes
 from ...core.model import Cause, Finding
-from ...core.watched import EpochEvidence, LoaderReport, WatchedRank
+from ...core.watched import SLOW_RANK, STALLING_RANKS, EpochEvidence, LoaderReport, WatchedRank
 from ..audit import judges
 from ..audit.judges import FEWEST_SAMPLES
 from ..audit.multisets import distinct
 from .epochs import unsteady
 from .repeats import as_keys, repeats
 from .sharing import as_far_as_known, one_for_each_share
+from .slow_ranks import slow_ranks
 
-_CODES = (judges.REPEATS, judges.FROZEN, judges.UNEVEN, judges.UNSTEADY)
+_CODES = (judges.REPEATS, judges.FROZEN, judges.UNEVEN, judges.UNSTEADY, SLOW_RANK, STALLING_RANKS)
 _FEWEST_BATCHES = 2
 """An epoch with fewer is a peek at the data, before `set_epoch` is due."""
 _SET_EPOCH = (
@@ -55,6 +56,10 @@ def _outcomes(loader: LoaderReport) -> Iterator[Finding | str]:
             f"Other ranks: {len(ranks)} of {loader.world_size} drew from it here. For a job on "
             "several nodes, join their results with dlbench watch --merge."
         )
+    yield from slow_ranks(loader, ranks)
+    if loader.library:
+        yield f"The rest of an audit: which samples {loader.library} delivers is not checked."
+        return
     if loader.workers is None:
         yield (
             "The rest of an audit: which samples a function returns is not checked. "

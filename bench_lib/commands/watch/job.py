@@ -14,6 +14,7 @@ from ...core.watched import SentSignal
 from ...errors import UsageError
 from ...system.reaper import adopt_orphans, bury_orphans, reap, wait_until_gone
 from .limits import LOOK_EVERY_S, LimitName, Limits
+from .monitor import Monitor
 from .shutdown import Shutdown
 from .signals import SignalRelay
 
@@ -31,11 +32,14 @@ class Ending:
 
 
 class Job:
-    def __init__(self, command: Sequence[str], folder: Path, request: WatchRequest) -> None:
+    def __init__(
+        self, command: Sequence[str], folder: Path, request: WatchRequest, monitor: Monitor
+    ) -> None:
+        self._monitor = monitor
         self._command = command
         self._folder = folder
         self._request = request
-        self._limits = Limits(folder, request, write_request(folder, request))
+        self._limits = Limits(folder, request, write_request(folder, request), monitor)
         (folder / "_dlbench").symlink_to(_PACKAGE)
         (folder / "sitecustomize.py").symlink_to(startup.__file__)
 
@@ -44,13 +48,16 @@ class Job:
         if self._request.is_limited:
             adopt_orphans()
         process = self._start(stdout_to_stderr)
-        spare = [relay.witness.pid]
+        self._monitor.start()
+        spare = [relay.witness.pid, *(tracker.process.pid for tracker in self._monitor.trackers)]
 
         def pause() -> None:
             time.sleep(LOOK_EVERY_S)
             for number in relay.take_unshared():
                 process.send_signal(number)
             process.poll()
+            for tracker in self._monitor.trackers:
+                tracker.process.poll()  # One that has died would keep orphans from being buried.
             if self._request.is_limited:
                 bury_orphans(spare=[process.pid, *spare])
 

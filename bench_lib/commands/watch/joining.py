@@ -8,6 +8,7 @@ from ...core.model import Cause, Status
 from ...core.watched import LoaderReport
 from ..diagnose.rules import PLAIN_WAIT_SHARE, when_fed
 from .in_passing import with_audit
+from .transfer import SLOW_TRANSFER
 
 _SLOWEST_SAMPLES = 5
 _LEAST_WAIT_S = 0.5
@@ -41,16 +42,20 @@ def status_of(loaders: Sequence[LoaderReport], exit_code: int) -> tuple[Status, 
 
 
 def _joined(parts: list[LoaderReport]) -> LoaderReport:
-    parts = sorted(parts, key=lambda part: -_waiting(part))
+    parts = sorted(parts, key=lambda part: -max(rank.idle_share for rank in part.ranks))
     ranks = sorted((rank for part in parts for rank in part.ranks), key=lambda rank: rank.rank)
-    slowest = max(parts[0].ranks, key=lambda rank: rank.device_wait_share or rank.wait_share or 0)
+    slowest = max(parts[0].ranks, key=lambda rank: rank.idle_share)
     batches = sum(part.batches for part in parts)
     counted = [part.samples for part in parts if part.samples is not None]
     staged = [part for part in parts if part.stages]
     stages: dict[str, float] = defaultdict(float)
+    staged_batches = sum(part.batches for part in staged)
     for part in staged:
         for stage, seconds in part.stages.items():
-            stages[stage] += seconds * part.batches / sum(other.batches for other in staged)
+            stages[stage] += seconds * part.batches / staged_batches
+    first = min(parts, key=lambda part: (not part.transfer, part.ranks[0].rank))
+    if first.transfer:
+        stages["transfer"] = first.transfer.seconds_per_step
     samples = sorted((s for part in parts for s in part.slowest_samples), key=lambda s: -s.seconds)
     findings: dict[str, Cause] = {}
     for part in parts:
@@ -65,6 +70,8 @@ def _joined(parts: list[LoaderReport]) -> LoaderReport:
         stages=dict(stages),
         slowest_samples=tuple(samples[:_SLOWEST_SAMPLES]),
         ranks=tuple(ranks),
+        transfer=first.transfer,
+        transfer_unseen=first.transfer_unseen,
         findings=tuple(findings.values()),
         unchecked=tuple(dict.fromkeys(line for part in parts for line in part.unchecked)),
     )
@@ -79,20 +86,19 @@ def _in_proportion(loader: LoaderReport, job_s: float) -> LoaderReport:
     queues = loader.stages.get("core_wait", 0) > _QUEUED_SHARE * sum(loader.stages.values())
     crowded = queues and rank.wait_s < PLAIN_WAIT_SHARE * job_s
     if slight or aside or crowded:
-        return replace(loader, findings=tuple(map(when_fed, loader.findings)))
+        # The copy is no part of those waits.
+        findings = (f if f.code == SLOW_TRANSFER else when_fed(f) for f in loader.findings)
+        return replace(loader, findings=tuple(findings))
     return loader
-
-
-def _waiting(loader: LoaderReport) -> float:
-    measured = loader.device_wait_share is not None
-    return (loader.device_wait_share if measured else loader.wait_share) or 0.0
 
 
 def _stored(loader: LoaderReport) -> LoaderReport:
     """Sort the findings, and drop the evidence unless other nodes' ranks are still to join."""
     complete = len({rank.rank for rank in loader.ranks}) >= loader.world_size
+    shown = {rank.rank for rank in loader.shown_ranks()}
+    ranks = (rank if rank.rank in shown else replace(rank, timeline=()) for rank in loader.ranks)
     return replace(
         loader,
         findings=tuple(sorted(loader.findings, key=lambda f: f.severity_order)),
-        ranks=tuple(replace(rank, evidence=()) if complete else rank for rank in loader.ranks),
+        ranks=tuple(replace(r, evidence=(), recent_waits_s=()) if complete else r for r in ranks),
     )

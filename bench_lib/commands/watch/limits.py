@@ -15,6 +15,7 @@ from ...agent.watch.folder import (
     read_states,
 )
 from ...agent.watch.step_log import BATCHES, FIRST_ARRIVAL, LAST_ARRIVAL, STOPPED, TRAINS, StepLog
+from .monitor import Monitor
 
 LimitName = Literal["steps", "seconds"]
 
@@ -40,13 +41,16 @@ class _Count(NamedTuple):
 class Limits:
     """`most_steps[0]` is the number of steps after which the job's processes leave."""
 
-    def __init__(self, folder: Path, request: WatchRequest, most_steps: Any) -> None:
+    def __init__(
+        self, folder: Path, request: WatchRequest, most_steps: Any, monitor: Monitor
+    ) -> None:
         self.reached: LimitName | None = None
         self.stopping_s: float | None = None
         """How long the job should take to get to the limit. None if it takes no steps."""
         self._folder = folder
         self._request = request
         self._most_steps = most_steps
+        self._monitor = monitor
         self._began = time.perf_counter()
         self._start_s = _START_S
         if request.seconds:
@@ -64,7 +68,8 @@ class Limits:
             self.reached = "steps"
             self.stopping_s = 2 * max((count.step_s for count in counts), default=0.0)
         elif seconds and counts:
-            if now > min(count.first_at for count in counts + steps) + seconds:
+            first_at = min(count.first_at for count in counts + steps)
+            if now > first_at + seconds or self._monitor.is_time_up:
                 self.reached = "seconds"
                 self._ask_to_stop(logs, steps)
         elif not steps:
@@ -116,15 +121,16 @@ class Limits:
     def _ask_to_stop(self, logs: list[StepLog], steps: list[_Count]) -> None:
         """Have all ranks leave at the same step, so that none is left waiting in a collective."""
         training = [_batches(log) for log in logs if log.numbers[TRAINS]] or steps
-        if len(self.stepping_processes()) < 2 or not training:
+        ahead = max(training, key=lambda count: count.steps, default=None)
+        agreed = ahead and self._monitor.agree_on(ahead.steps + 2, ahead.step_s)
+        if not ahead or not (agreed or len(self.stepping_processes()) > 1):
             self._most_steps[0] = STOP_NOW
             counts = [_batches(log) for log in logs] or steps
             self.stopping_s = 2 * max(count.step_s for count in counts)
             return
-        ahead = max(training, key=lambda count: count.steps)
-        margin = 2 + int(LOOK_EVERY_S / max(ahead.step_s, 1e-6))
-        self._most_steps[0] = min(self._most_steps[0], ahead.steps + margin)
-        self.stopping_s = 2 * margin * ahead.step_s
+        last = agreed or ahead.steps + 2 + int(LOOK_EVERY_S / max(ahead.step_s, 1e-6))
+        self._most_steps[0] = min(self._most_steps[0], last)
+        self.stopping_s = 2 * max(last - ahead.steps, 1) * ahead.step_s
 
     def _logs(self) -> list[StepLog]:
         logs = (StepLog(read_numbers(path)) for path in self._folder.glob("*.steps"))

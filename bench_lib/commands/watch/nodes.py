@@ -1,9 +1,10 @@
 """Merges the results of a job's nodes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from ...core.units import first_few
 from ...core.watched import WatchedRun
 from ...errors import UsageError
 from .in_passing import without_audit
@@ -37,4 +38,19 @@ def merge_nodes(runs: Sequence[WatchedRun]) -> WatchedRun:
         loaders=loaders,
         signals=tuple(sent for run in runs for sent in run.signals),
         warnings=tuple(dict.fromkeys(warning for run in runs for warning in run.warnings)),
+    )
+
+
+def with_silent_nodes(run: WatchedRun, silent: Mapping[int, str], nodes: int) -> WatchedRun:
+    """Name the nodes that gave no result. `silent` has what is known of each."""
+    warnings = []
+    for fate in dict.fromkeys(silent.values()):
+        numbers = [node for node in silent if silent[node] == fate]
+        warnings.append(f"Node{'s' * (len(numbers) > 1)} {first_few(numbers)} {fate}.")
+    if len(silent) == nodes - 1:
+        warnings.append(
+            "Nodes meet only if each runs dlbench watch, with --results in a folder they share."
+        )
+    return replace(
+        run, nodes=nodes, silent_nodes=tuple(silent), warnings=(*warnings, *run.warnings)
     )

@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import median
 
 import msgspec
 
@@ -19,11 +20,13 @@ from ...core.watched import EpochLength, HotLine, LoaderReport, Period, WatchedR
 from ..diagnose.hot_lines import hot_line, place
 from ..diagnose.profile import Profile, gain_without
 from ..diagnose.rules import findings_of, keeps_up
+from .transfer import with_transfer
 
 _FEWEST_BATCHES = 8
 _NOTABLE_SHARE = 0.05
 _STAGE_CODES = ("fetch-computes", "slow-collate", "slow-sampler", "worker-overhead")
 _MENDED_BY_WORKERS = ("fetch-waits", "fetch-computes", "stragglers")
+_WHATEVER_THE_LOADER = ("padding-waste", "memory-leak", "descriptor-leak")
 _FEWEST_SAMPLED_S = 0.02
 _LEAST_WRAPPER_S = 2e-4
 """Less may be the timing of the wrapper itself."""
@@ -37,6 +40,7 @@ class RankRecord:
     log: StepLog
     spans_file: Path
     excerpt_file: Path
+    trace_file: Path
 
     @property
     def trains(self) -> bool:
@@ -51,6 +55,7 @@ def read_records(folder: Path) -> list[RankRecord]:
             StepLog(read_numbers(path.with_suffix(".steps"))),
             path.with_suffix(".spans"),
             path.with_suffix(".excerpt"),
+            path.with_suffix(".trace"),
         )
         for path in folder.glob("*-*.json")
     ]
@@ -58,14 +63,18 @@ def read_records(folder: Path) -> list[RankRecord]:
 
 
 def rank_report(
-    record: RankRecord, training_loaders: Collection[str], cores: int, free_memory_bytes: int
+    record: RankRecord,
+    training_loaders: Collection[str],
+    cores: int,
+    free_memory_bytes: int,
+    node: int | None = None,
 ) -> LoaderReport:
     """Return the report of one rank, which has `cores` and the memory as its share of the node."""
     snapshot, raw = record.snapshot, record.snapshot.profile
-    rank = _rank(record)
+    rank = _rank(record, _stages(record, cores), node)
     validates = bool(training_loaders) and snapshot.name not in training_loaders
     judged = raw.recording.totals.batches >= _FEWEST_BATCHES
-    return LoaderReport(
+    loader = LoaderReport(
         name=snapshot.name,
         which=snapshot.which,
         role="validation" if validates else "training" if training_loaders else "unknown",
@@ -82,13 +91,15 @@ def rank_report(
         dropped_tail=snapshot.dropped_tail,
         rebuilt=snapshot.rebuilt,
         in_thread=snapshot.in_thread,
-        stages=_stages(record, cores),
+        stages=rank.stages,
         hot_lines=tuple(_hot_lines(raw.recording.stacks)),
         slowest_samples=tuple(snapshot.slowest_samples),
         ranks=(rank,),
         findings=_findings(record, cores, free_memory_bytes) if judged else (),
         unchecked=tuple(_unchecked(snapshot, judged)),
+        library=snapshot.library,
     )
+    return with_transfer(loader, snapshot, record.trace_file)
 
 
 def _profile(record: RankRecord) -> RawProfile:
@@ -116,6 +127,8 @@ def _wrapper_s(record: RankRecord) -> float:
 
 def _findings(record: RankRecord, cores: int, free_memory_bytes: int) -> tuple[Cause, ...]:
     findings = findings_of(_profile(record), cores, free_memory_bytes)
+    if record.snapshot.library:
+        return _for_ray_data(findings, record.log)
     if record.snapshot.is_function:
         return tuple(map(_for_a_function, findings))
     numbers = record.log.numbers
@@ -142,7 +155,26 @@ def _for_a_function(cause: Cause) -> Cause:
     return replace(cause, fix=f"{cause.fix} To get workers, call it from a DataLoader.")
 
 
-def _rank(record: RankRecord) -> WatchedRank:
+def _for_ray_data(findings: tuple[Cause, ...], log: StepLog) -> tuple[Cause, ...]:
+    """Its batches are made in other processes, so the rules cannot tell what makes them slow."""
+    kept = tuple(finding for finding in findings if finding.code in _WHATEVER_THE_LOADER)
+    share = log.numbers[at.WAIT_S] / log.span_s
+    if keeps_up(1 - share):
+        return kept
+    wait_s = log.numbers[at.WAIT_S] / log.numbers[at.BATCHES]
+    slow = Cause(
+        "slow-pipeline",
+        "warning",
+        f"The loop waits {duration(wait_s)} a batch for Ray Data, {share:.0%} of the time.",
+        "Print the iterator's stats() after an epoch. If an operator is slow, give it more CPUs, "
+        "or materialize() the dataset after it. If formatting or collating is, raise "
+        "prefetch_batches.",
+        estimated_gain=gain_without(share),
+    )
+    return slow, *kept
+
+
+def _rank(record: RankRecord, stages: dict[str, float], node: int | None) -> WatchedRank:
     log, numbers = record.log, record.log.numbers
     device_span_s = numbers[at.DEVICE_SPAN_S]
     return WatchedRank(
@@ -170,7 +202,16 @@ def _rank(record: RankRecord) -> WatchedRank:
         ),
         data_parallel_rank=record.snapshot.data_parallel_rank,
         evidence=tuple(record.snapshot.epochs),
+        node=node,
+        stages=stages,
+        forward_s=_usual(log.recent(at.FORWARD)),
+        after_backward_s=_usual(log.recent(at.AFTER_BACKWARD)),
+        recent_waits_s=tuple(log.recent(at.WAITING)),
     )
+
+
+def _usual(seconds: list[float]) -> float | None:
+    return median(timed) if (timed := list(filter(None, seconds))) else None
 
 
 def _step_on_the_device(rank: WatchedRank) -> float | None:
@@ -181,7 +222,7 @@ def _step_on_the_device(rank: WatchedRank) -> float | None:
 
 
 def _stages(record: RankRecord, cores: int) -> dict[str, float]:
-    if not record.snapshot.profile.recording.totals.batches:
+    if record.snapshot.library or not record.snapshot.profile.recording.totals.batches:
         return {}
     profile = Profile(_profile(record), cores)
     stages = dict(profile.stages)

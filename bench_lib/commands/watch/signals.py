@@ -30,11 +30,13 @@ class SignalRelay:
     def __init__(self, witness: "subprocess.Popen[str]") -> None:
         self.witness = witness
         self.received: list[int] = []
+        self.told_to_end = False
 
     def take_unshared(self) -> Iterator[int]:
         """Yield the signals since the last call that the rest of the group did not get."""
         while self.received:
             number = self.received.pop(0)
+            self.told_to_end |= number not in (signal.SIGUSR1, signal.SIGUSR2)
             if not self._was_witnessed(number):
                 yield number
 

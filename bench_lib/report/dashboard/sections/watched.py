@@ -75,7 +75,7 @@ def _loader_card(blank: Card, record: Record, loader: LoaderReport) -> Card:
         notes=notes,
         tables=[
             HtmlTable("Stages", ["Stage", "For one batch", "Share"], stages),
-            HtmlTable("Ranks", _RANK_COLUMNS, [_rank_row(rank) for rank in loader.ranks]),
+            HtmlTable("Ranks", _RANK_COLUMNS, [_rank_row(rank) for rank in loader.shown_ranks()]),
         ],
         exports=exports,
     )
