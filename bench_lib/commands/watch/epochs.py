@@ -1,14 +1,20 @@
 """Finds epochs of a stream that deliver different samples, by their counts and first samples."""
 
 import math
-from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations, groupby
+from functools import cached_property
+from itertools import combinations
+from operator import itemgetter
 
+import numpy as np
+from numpy.typing import NDArray
+
+from ...agent.audit.hashing import Hashes
 from ...core.model import Finding
 from ...core.watched import Fingerprint, LoaderReport, WatchedRank
 from ..audit.judges import FEWEST_SAMPLES, UNSTEADY
+from .repeats import Source, as_keys, by_reader
 
 _SUBJECT = "Unsteady epochs"
 _LEAST_SHARED = 0.25
@@ -23,15 +29,15 @@ _DEVIATIONS = 4
 """Counts of independent draws lie further apart than this once in 15,000 pairs."""
 _MOST_LISTED = 8
 
-_Readers = dict[tuple[int, int | None], list[Fingerprint]]
-"""An epoch's first samples, by rank and worker."""
+_Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
 class _Epoch:
     number: int
     samples: int
-    readers: _Readers
+    readers: dict[Source, list[Fingerprint]]
+    """Its first samples, in the order of the ranks and workers."""
 
     @property
     def is_whole(self) -> bool:
@@ -39,7 +45,27 @@ class _Epoch:
 
     @property
     def start(self) -> list[tuple[int, ...]]:
-        return [seen[0].fields for _, seen in sorted(self.readers.items())]
+        return [seen[0].fields for seen in self.readers.values()]
+
+    @cached_property
+    def names(self) -> list[Hashes]:
+        """The ways to name those samples: by all of their fields, and then by each one."""
+        samples = [sample.fields for seen in self.readers.values() for sample in seen]
+        fields = range(min(map(len, samples), default=0))
+        return [as_keys(samples), *(as_keys(map(itemgetter(n), samples)) for n in fields)]
+
+    @cached_property
+    def distinct(self) -> list[Hashes]:
+        ordered = map(np.sort, self.names)
+        return [np.append(names[:1], names[1:][names[1:] != names[:-1]]) for names in ordered]
+
+    @cached_property
+    def firsts(self) -> _Mask:
+        """Which of those samples begin a reader's."""
+        sizes = [len(seen) for seen in self.readers.values()]
+        firsts = np.zeros(sum(sizes), bool)
+        firsts[np.cumsum([0, *sizes[:-1]])] = True
+        return firsts
 
 
 @dataclass(frozen=True)
@@ -91,11 +117,8 @@ def _ended_epochs(ranks: Sequence[WatchedRank]) -> list[_Epoch]:
         counts = [length.samples for length in lengths if length.samples is not None]
         if len(counts) < len(ranks):
             continue
-        readers: _Readers = defaultdict(list)
-        for rank in ranks:
-            for seen in rank.evidence[number].fingerprints if number < len(rank.evidence) else ():
-                readers[rank.rank, seen.worker].append(seen)
-        epochs.append(_Epoch(number, sum(counts), dict(readers)))
+        readers = dict(sorted(by_reader(ranks, number).items()))
+        epochs.append(_Epoch(number, sum(counts), readers))
     return epochs
 
 
@@ -129,52 +152,49 @@ def _left_open(
 
 def _difference(one: _Epoch, other: _Epoch, shuffles: bool) -> _Difference | None:
     """Compare two whole epochs, or the starts of two that keep their order. Otherwise None."""
-    ours, theirs = _identities(one.readers, other.readers)
-    shared = {key for keys in ours for key in keys} & {key for keys in theirs for key in keys}
-    if len(shared) < max(FEWEST_SAMPLES, _LEAST_SHARED * min(map(_size, (ours, theirs)))):
+    if (field := _telling_field(one, other)) is None:
         return None
+    ours, theirs = one.names[field], other.names[field]
+    common = np.intersect1d(one.distinct[field], other.distinct[field], assume_unique=True)
+    if len(common) < max(FEWEST_SAMPLES, _LEAST_SHARED * min(len(ours), len(theirs))):
+        return None
+    here, there = (
+        common.take(common.searchsorted(names), mode="clip") == names for names in (ours, theirs)
+    )
+    shared, firsts = np.append(here, there), np.append(one.firsts, other.firsts)
+    compared = np.ones_like(shared)
     certain = one.is_whole and other.is_whole
     if not certain:
-        kept = [[[key for key in keys if key in shared] for keys in it] for it in (ours, theirs)]
-        if kept[0] != kept[1]:
+        same_readers = np.array_equal(one.firsts.cumsum()[here], other.firsts.cumsum()[there])
+        in_order = same_readers and np.array_equal(ours[here], theirs[there])
+        if not in_order or len(one.readers) != len(other.readers):
             return None
-        certain = not shuffles and [keys[0] for keys in ours] == [keys[0] for keys in theirs]
-        ours, theirs = ([_up_to_last(keys, shared) for keys in it] for it in (ours, theirs))
-    runs = [
-        len(list(run))
-        for keys in (*ours, *theirs)
-        for is_shared, run in groupby(keys, shared.__contains__)
-        if not is_shared
-    ]
-    share = sum(runs) / (_size(ours) + _size(theirs))
-    return _Difference(sum(runs), share, sum(runs) * (1 - share) > _LONG_RUN * len(runs), certain)
+        certain = not shuffles and np.array_equal(ours[one.firsts], theirs[other.firsts])
+        compared = _up_to_last(shared, firsts)
+    missed = compared & ~shared
+    unshared, runs = int(missed.sum()), int((missed & (firsts | np.roll(shared, 1))).sum())
+    share = unshared / int(compared.sum())
+    return _Difference(unshared, share, unshared * (1 - share) > _LONG_RUN * runs, certain)
 
 
-def _identities(ours: _Readers, theirs: _Readers) -> list[list[list[Hashable]]]:
-    """Name each reader's samples by the field that tells them apart and changes least.
+def _up_to_last(shared: _Mask, firsts: _Mask) -> _Mask:
+    """Leave out each reader's end, which the other epoch may have delivered unseen."""
+    places = np.arange(len(shared))
+    last = np.maximum.reduceat(np.where(shared, places, -1), places[firsts])
+    return np.less_equal(places, last[firsts.cumsum() - 1])
+
+
+def _telling_field(one: _Epoch, other: _Epoch) -> int | None:
+    """Return the place in `names` of the field that tells samples apart and changes least.
 
     That is an id where there is one, so that augmenting the other fields does not hide a loss.
     """
-    sides = [[seen for _, seen in sorted(side.items())] for side in (ours, theirs)]
-    fields = min((len(s.fields) for side in sides for seen in side for s in seen), default=0)
-    best: list[list[list[Hashable]]] = [[], []]
-    most = 0.0
-    for cut in (slice(None), *(slice(field, field + 1) for field in range(fields))):
-        named: list[list[list[Hashable]]]
-        named = [[[s.fields[cut] for s in seen] for seen in side] for side in sides]
-        one, other = ({key for keys in side for key in keys} for side in named)
-        if 2 * len(one) > _size(named[0]) and len(one & other) > most:
-            best, most = named, len(one & other)
-    return best
-
-
-def _size(readers: list[list[Hashable]]) -> int:
-    return sum(map(len, readers))
-
-
-def _up_to_last(keys: list[Hashable], shared: set[Hashable]) -> list[Hashable]:
-    """Cut off the end, which the other epoch may have delivered after the last that was seen."""
-    return keys[: max((place for place, key in enumerate(keys, 1) if key in shared), default=0)]
+    shared = {
+        field: len(np.intersect1d(ours, theirs, assume_unique=True))
+        for field, (ours, theirs) in enumerate(zip(one.distinct, other.distinct, strict=False))
+        if 2 * len(ours) > len(one.names[field])
+    }
+    return max(shared, key=shared.__getitem__, default=None)
 
 
 def _what_differs(counts: list[int], unshared: int) -> str:

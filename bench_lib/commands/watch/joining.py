@@ -97,8 +97,11 @@ def _stored(loader: LoaderReport) -> LoaderReport:
     complete = len({rank.rank for rank in loader.ranks}) >= loader.world_size
     shown = {rank.rank for rank in loader.shown_ranks()}
     ranks = (rank if rank.rank in shown else replace(rank, timeline=()) for rank in loader.ranks)
-    return replace(
-        loader,
-        findings=tuple(sorted(loader.findings, key=lambda f: f.severity_order)),
-        ranks=tuple(replace(r, evidence=(), recent_waits_s=()) if complete else r for r in ranks),
-    )
+    findings = tuple(sorted(loader.findings, key=lambda f: f.severity_order))
+    loader = replace(loader, findings=findings, ranks=tuple(ranks))
+    return without_evidence(loader) if complete else loader
+
+
+def without_evidence(loader: LoaderReport) -> LoaderReport:
+    ranks = (replace(rank, evidence=(), recent_waits_s=()) for rank in loader.ranks)
+    return replace(loader, ranks=tuple(ranks))

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from .meeting import BEAT_S, Meeting
 from .membership import membership
-from .progress import Tallies, Tally, figures_between
+from .progress import Pace, Tallies, Tally
 from .trackers import Tracker
 
 _SHOW_EVERY_S = 5.0
@@ -38,7 +38,7 @@ class Monitor:
         self._live = live
         self._tallies = Tallies(folder)
         self._began = self._moved = time.monotonic()
-        self._shown: list[Tally] = []
+        self._pace = Pace()
         self._faults: dict[str, None] = {}
         self._job_ended = threading.Event()
         self._closed = threading.Event()
@@ -100,15 +100,14 @@ class Monitor:
             if self.meeting.member.node:
                 return
             tallies += [tally for tally in self.meeting.others_tallies() if tally.world_size > 1]
-        figures = figures_between(self._shown, tallies)
-        if figures:
-            self._shown, self._moved = tallies, time.monotonic()
+        if figures := self._pace.figures(tallies):
+            self._moved = time.monotonic()
             values = {key: value for key, value in figures._asdict().items() if value is not None}
             step = values.pop("batches")
             for tracker in self.trackers:
                 tracker.send(step, values)
         if self._live and not is_last:
-            idle = f"no {'new ' * bool(tallies)}batch for {time.monotonic() - self._moved:.0f} s"
+            idle = f"no training batch for {time.monotonic() - self._moved:.0f} s"
             with suppress(OSError):
                 sys.stderr.write(f"dlbench: {figures.line() if figures else idle}\n")
 

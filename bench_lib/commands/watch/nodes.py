@@ -8,13 +8,15 @@ from ...core.units import first_few
 from ...core.watched import WatchedRun
 from ...errors import UsageError
 from .in_passing import without_audit
-from .joining import finished, status_of
+from .joining import finished, status_of, without_evidence
 
 
 def merge_nodes(runs: Sequence[WatchedRun]) -> WatchedRun:
     """Return one result, with the checks across ranks made anew over all of them."""
     if len(runs) < 2:
         raise UsageError("--merge takes the results of two or more nodes")
+    if any(run.nodes and run.nodes - len(run.silent_nodes) > 1 for run in runs):
+        raise UsageError("--merge takes the results of single nodes, and one is of several")
     parts = [loader for run in runs for loader in run.loaders]
     held = Counter(
         rank for run in runs for rank in {r.rank for loader in run.loaders for r in loader.ranks}
@@ -42,7 +44,7 @@ def merge_nodes(runs: Sequence[WatchedRun]) -> WatchedRun:
 
 
 def with_silent_nodes(run: WatchedRun, silent: Mapping[int, str], nodes: int) -> WatchedRun:
-    """Name the nodes that gave no result. `silent` has what is known of each."""
+    """Name the nodes that gave no result when the others met. `silent` has each one's fate."""
     warnings = []
     for fate in dict.fromkeys(silent.values()):
         numbers = [node for node in silent if silent[node] == fate]
@@ -51,6 +53,8 @@ def with_silent_nodes(run: WatchedRun, silent: Mapping[int, str], nodes: int) ->
         warnings.append(
             "Nodes meet only if each runs dlbench watch, with --results in a folder they share."
         )
+    else:  # Those that were left out have nothing more to add.
+        run = replace(run, loaders=tuple(map(without_evidence, run.loaders)))
     return replace(
         run, nodes=nodes, silent_nodes=tuple(silent), warnings=(*warnings, *run.warnings)
     )

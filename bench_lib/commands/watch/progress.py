@@ -33,6 +33,7 @@ class Figures(NamedTuple):
     batches: int
     """On one rank, since the job began."""
     ranks: int
+    """Those that the figures are of."""
     samples_per_s: float | None
     step_s: float | None
     wait_share: float | None
@@ -86,23 +87,40 @@ class Tallies:
         )
 
 
-def figures_between(before: Sequence[Tally], now: Sequence[Tally]) -> Figures | None:
-    """Return None if no rank has finished a step in between."""
-    earlier = {(tally.rank, tally.loader): tally for tally in before}
-    gains = [_since(earlier.get((tally.rank, tally.loader)), tally) for tally in now]
-    if not (gains := [gain for gain in gains if gain.batches > 0 and gain.span_s > 0]):
-        return None
+class Pace:
+    """Turns tallies into figures, look after look."""
+
+    def __init__(self) -> None:
+        self._before: dict[tuple[int, str], Tally] = {}
+        self._gains: dict[int, Tally] = {}
+
+    def figures(self, tallies: Sequence[Tally]) -> Figures | None:
+        """Return None if no rank has finished a step since the last look."""
+        gains = {}
+        for tally in tallies:
+            gain = _since(self._before.get((tally.rank, tally.loader)), tally)
+            if gain.batches > 0 and gain.span_s > 0:
+                gains[tally.rank] = gain
+                self._before[tally.rank, tally.loader] = tally
+        if not gains:
+            return None
+        # News from another node comes a little later, so a rank's last figures serve once more.
+        current, self._gains = self._gains | gains, gains
+        return _figures(list(current.values()), int(max(tally.batches for tally in tallies)))
+
+
+def _figures(gains: Sequence[Tally], batches: int) -> Figures:
     slowest = max(gains, key=lambda g: (_device_share(g) or 0.0, g.wait_s / g.span_s))
     wait_s = min(slowest.wait_s, slowest.span_s)
     known = not slowest.in_thread  # A background thread's waits are not the training loop's.
     return Figures(
-        batches=int(max(tally.batches for tally in now)),
-        ranks=len(now),
+        batches=batches,
+        ranks=len(gains),
         samples_per_s=sum(gain.samples / gain.span_s for gain in gains) or None,
         step_s=(slowest.span_s - wait_s) / slowest.batches if known else None,
         wait_share=wait_s / slowest.span_s if known else None,
         device_wait_share=_device_share(slowest) if known else None,
-        slowest_rank=slowest.rank if known and len(now) > 1 else None,
+        slowest_rank=slowest.rank if known and len(gains) > 1 else None,
     )
 
 

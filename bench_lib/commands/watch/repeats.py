@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 
@@ -38,9 +39,9 @@ def _between_sources(loader: LoaderReport, ranks: list[WatchedRank]) -> Iterator
     if len(ranks) == 1 and not (loader.stream and (loader.workers or 0) > 1):
         return
     # The first epoch may have been only a peek.
-    epoch = max(range(_epochs(ranks)), key=lambda n: _seen(loader, ranks, n), default=0)
+    epoch = max(range(_epochs(ranks)), key=lambda n: _seen(ranks, n), default=0)
     sources = _sources(loader, ranks, epoch)
-    keys = {source: as_keys(map(_key, seen)) for source, seen in sorted(sources.items())}
+    keys = {source: as_keys(_keys(seen)) for source, seen in sorted(sources.items())}
     keys = {source: own for source, own in keys.items() if distinct(own) >= FEWEST_SAMPLES}
     if len(keys) < max(len(sources), len(ranks), 2):
         yield f"{_SUBJECT}: it takes {FEWEST_SAMPLES} distinct samples from each of two of them."
@@ -50,16 +51,19 @@ def _between_sources(loader: LoaderReport, ranks: list[WatchedRank]) -> Iterator
     by_number = {rank.rank: rank for rank in ranks}
     unexplained = 0
     found = False
-    for one, other in _pairs(list(keys)):
+    for one, other in _pairs(keys):
         pair = by_number[one[0]], by_number[other[0]]
-        if split_the_model(*pair) or not (shared := len(np.intersect1d(keys[one], keys[other]))):
+        if split_the_model(*pair):
             continue
+        shared = len(np.intersect1d(keys[one], keys[other]))
         if not _beyond_chance(keys[one], keys[other], shared, padding):
             unexplained = max(unexplained, shared)
         elif loader.stream or _same_contents(sources[one], sources[other]):
             compared = min(len(keys[one]), len(keys[other]))
             found = True
-            yield _finding(loader, one, other, pair, shared, compared)
+            yield (finding := _finding(loader, one, other, pair, shared, compared))
+            if finding.severity == "error":  # No other pair can be graver.
+                return
         else:
             yield (
                 f"{_SUBJECT}: ranks ask for the same indices and get other contents, which may be "
@@ -82,11 +86,12 @@ def _within_sources(loader: LoaderReport, ranks: list[WatchedRank]) -> Iterator[
         for epoch, (seen, length) in enumerate(zip(rank.evidence, rank.epochs, strict=False)):
             orders: list[Sequence[Hashable]] = [seen.order]
             if loader.stream:
-                orders = [list(map(_key, own)) for own in _sources(loader, [rank], epoch).values()]
+                orders = list(map(_keys, by_reader([rank], epoch).values()))
             for order in orders:
                 compared = max(compared, len(order))
-                most = max(most, len(order) - len(set(order)))
-                if not loader.draws_at_random and (run := _replayed(order, length.ended)):
+                again = len(order) - len(set(order))
+                most = max(most, again)
+                if again and not loader.draws_at_random and (run := _replayed(order, length.ended)):
                     yield _replay(run, len(order))
                     return
     what = "samples" if loader.stream else "indices"
@@ -115,33 +120,56 @@ def _epochs(ranks: list[WatchedRank]) -> int:
     return min(len(rank.evidence) for rank in ranks)
 
 
-def _seen(loader: LoaderReport, ranks: list[WatchedRank], epoch: int) -> int:
-    return sum(map(len, _sources(loader, ranks, epoch).values()))
+def _seen(ranks: list[WatchedRank], epoch: int) -> int:
+    return sum(len(rank.evidence[epoch].fingerprints) for rank in ranks)
 
 
 def _sources(
     loader: LoaderReport, ranks: list[WatchedRank], epoch: int
 ) -> dict[Source, list[Fingerprint]]:
-    sources: dict[Source, list[Fingerprint]] = defaultdict(list)
+    if loader.stream:
+        return by_reader(ranks, epoch)
+    kept = ((rank.rank, rank.evidence[epoch]) for rank in ranks if epoch < len(rank.evidence))
+    return {(rank, None): seen.fingerprints for rank, seen in kept if seen.fingerprints}
+
+
+def by_reader(ranks: Iterable[WatchedRank], epoch: int) -> dict[Source, list[Fingerprint]]:
+    """Return an epoch's first samples, by rank and worker."""
+    readers: dict[Source, list[Fingerprint]] = defaultdict(list)
     for rank in ranks:
-        for seen in rank.evidence[epoch].fingerprints if epoch < len(rank.evidence) else ():
-            sources[rank.rank, seen.worker if loader.stream else None].append(seen)
-    return sources
+        kept = rank.evidence[epoch].fingerprints if epoch < len(rank.evidence) else ()
+        for worker, batch in groupby(kept, attrgetter("worker")):
+            readers[rank.rank, worker] += batch
+    return dict(readers)
 
 
 def as_keys(samples: Iterable[Hashable]) -> Hashes:
     """Return a number for each index or fingerprint. Indices keep their order."""
-    return np.array([hash(sample) for sample in samples], np.int64).view(np.uint64)
+    return np.fromiter(map(hash, samples), np.int64).view(np.uint64)
 
 
-def _key(seen: Fingerprint) -> Hashable:
-    return seen.fields if seen.index is None else seen.index
+def _keys(samples: list[Fingerprint]) -> list[Hashable]:
+    return [seen.fields if seen.index is None else seen.index for seen in samples]
 
 
-def _pairs(sources: list[Source]) -> Iterator[tuple[Source, Source]]:
-    """Yield the pairs that hold one of the first few, so that the work grows as the job does."""
+def _pairs(keys: dict[Source, Hashes]) -> Iterator[tuple[Source, Source]]:
+    """Yield the pairs that share a sample and hold one of the first few sources.
+
+    The work then grows only as the job does.
+    """
+    sources = list(keys)
+    holders = defaultdict(set)
     for place, one in enumerate(sources[:_MOST_PARTNERS]):
-        yield from ((one, other) for other in sources[place + 1 :])
+        for key in keys[one].tolist():
+            holders[key].add(place)
+    pairs = {
+        (place, later)
+        for later, other in enumerate(sources)
+        for key in holders.keys() & keys[other].tolist()
+        for place in holders[key]
+        if place < later
+    }
+    return ((sources[place], sources[later]) for place, later in sorted(pairs))
 
 
 def _beyond_chance(ours: Hashes, theirs: Hashes, shared: int, padding: int) -> bool:
