@@ -49,6 +49,8 @@ class IteratorHook:
     """Runs in the consumer, for one iterator of one DataLoader."""
 
     fetch_hook: FetchHook | None = None
+    sees_indices = True
+    """While it is False, `next_index` is not called."""
 
     def sampler_started(self, seconds: float) -> None:
         """Called once, with the time that went on `iter(sampler)` before this hook was made."""
@@ -151,8 +153,6 @@ class _Link:
 
     def take_note(self, batch: Any) -> Any:
         """Return the batch's note. Pinning copies a batch, so then the oldest note stands in."""
-        if not self.arrived:
-            return None
         # Over a copy, since the pinning thread adds notes meanwhile.
         for place, (batch_id, note) in enumerate(list(self.arrived)):
             if batch_id == id(batch):
@@ -262,13 +262,18 @@ def _next_index(original: Any, iterator: Any) -> Any:
         # Torch has now dropped the last epoch's undelivered batches, and their ids will be reused.
         link.arrived.clear()
         link.restarting = False
+    if not link.hook.sees_indices:
+        return original(iterator)
     return link.hook.next_index(partial(original, iterator))
 
 
 def _next_batch(original: Any, iterator: Any) -> Any:
     if (link := _open_link(iterator)) is None:
         return original(iterator)
-    return link.hook.next_batch(lambda: (batch := original(iterator), link.take_note(batch)))
+    notes = link.arrived
+    return link.hook.next_batch(
+        lambda: (batch := original(iterator), link.take_note(batch) if notes else None)
+    )
 
 
 def _start_fetching(original: Any, fetcher: Any, *arguments: Any, **keywords: Any) -> None:

@@ -51,7 +51,7 @@ def main() -> None:
                 iterators[key] = iter(loader)
             batches = iterators[key]
             waited = 0.0
-            began = time.perf_counter()
+            began, began_cpu_s = time.perf_counter(), time.process_time()
             for _ in range(settings["steps"]):
                 asked = time.perf_counter()
                 batch = next(batches)
@@ -62,9 +62,9 @@ def main() -> None:
                         optimizer.step()
                     if settings["step_s"]:
                         time.sleep(settings["step_s"])
-            seconds = time.perf_counter() - began
+            seconds, cpu_s = time.perf_counter() - began, time.process_time() - began_cpu_s
             peak_bytes = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-            print(json.dumps([seconds, waited, peak_bytes]), file=done)
+            print(json.dumps([seconds, waited, peak_bytes, cpu_s]), file=done)
 
 
 if __name__ == "__main__":

@@ -49,6 +49,7 @@ class Draws:
         self._profiles = profiles = loader.pacer.take() or not loader.recorder.position
         if self._fetch_watch:
             self._fetch_watch.profiles = profiles
+            self.sees_indices = profiles or loader.evidence.wants_indices
         outcome = None
         thread.drawing = True
         asked = perf_counter()
@@ -141,7 +142,7 @@ class LoaderHook(Draws, IteratorHook):
             self._loader.evidence.add_indices(indices)
 
     def _note_start(self) -> None:
-        self._profiles = True
+        self._profiles = self.sees_indices = True
         self._epoch = self._loader.log.epoch
         self._samples = 0
         if self._waits.within_a_wait():

@@ -12,7 +12,7 @@ from torch.utils.data import (
 
 from ...core.watched import EpochEvidence, Fingerprint, SlowSample
 from ...introspect.loaders import draws_with_replacement, length_of, mixes_at_random, parts_of
-from .fetch_watch import Sampling, WatchNote, as_index
+from .fetch_watch import MOST_FINGERPRINTS, Sampling, WatchNote, as_index
 
 _EPOCHS = 3
 _FIRST_INDICES = 64
@@ -20,7 +20,6 @@ _FIRST_SAMPLES = 128
 _FIRST_IN_A_STREAM = 512
 """A stream has no indices to show a lost or replayed shard, so this spans a few small ones."""
 _STRIDED_SAMPLES = 256
-_MOST_FINGERPRINTS = 1024
 _SLOWEST_SAMPLES = 8
 _RANDOM_SAMPLERS = (RandomSampler, SubsetRandomSampler, WeightedRandomSampler)
 
@@ -59,7 +58,7 @@ class EvidenceKeeper:
     def add_note(self, note: WatchNote, epoch: int) -> None:
         if note.fingerprints and 0 <= epoch < len(self.epochs):
             kept = self.epochs[epoch].fingerprints
-            taken = note.fingerprints[: _MOST_FINGERPRINTS - len(kept)]
+            taken = note.fingerprints[: MOST_FINGERPRINTS - len(kept)]
             kept += [Fingerprint(note.worker, index, fields) for index, fields in taken]
         if note.slowest:
             index, seconds = note.slowest

@@ -14,6 +14,8 @@ from .fingerprints import fingerprint
 from .guard import describe_fault, guarded
 from .pacing import Pacer
 
+MOST_FINGERPRINTS = 1024
+"""Of an epoch. A stride alone has no end, where the dataset has no length."""
 _NOTABLE_FETCH_S = 0.001
 _SLOW_FACTOR = 3
 _SURELY_SLOW_S = 0.015
@@ -77,6 +79,7 @@ class FetchWatch(FetchHook):
         self._unprofiled = 0
         self._starts = 0
         self._left = 0
+        self._taken = 0
         self._stride: int | None = None
         self._indices: Any = None
         self._fingerprints: list[tuple[int | None, tuple[int, ...]]] = []
@@ -170,6 +173,9 @@ class FetchWatch(FetchHook):
             if self._left or (stride and index is not None and index % stride == 0):
                 self._left = max(self._left - 1, 0)
                 self._fingerprints.append((index, fingerprint(sample)))
+                self._taken += 1
+        if self._taken >= MOST_FINGERPRINTS:
+            self._stride = None
 
     def _slowest(self, times: ProfileNote | None) -> tuple[int, float] | None:
         """Return the index and seconds of a sample that took far longer than the others."""
