@@ -14,14 +14,18 @@ SCRIPTS = Path(__file__).with_name("scripts")
 _ON_LOOPBACK = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
 
 
+def variables_for_watch():
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    return os.environ | {"PATH": path, "OMP_NUM_THREADS": "1"}
+
+
 def start_watch(folder, *arguments, prefix=(), variables=None, **options):
     """Start `dlbench watch --json` in a process group of its own."""
     command = [*prefix, sys.executable, "-m", "bench_lib", "watch", "--json", *map(str, arguments)]
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     return subprocess.Popen(
         command,
         cwd=folder,
-        env=os.environ | {"PATH": path, "OMP_NUM_THREADS": "1"} | (variables or {}),
+        env=variables_for_watch() | (variables or {}),
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

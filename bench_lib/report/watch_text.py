@@ -48,7 +48,9 @@ def _waiting(loader: LoaderReport) -> str:
         )
     share = loader.wait_share
     subject = "Training" if loader.role == "training" else "The script"
-    where = "" if loader.slowest_rank is None else f" on rank {loader.slowest_rank}, which waits most"
+    where = (
+        "" if loader.slowest_rank is None else f" on rank {loader.slowest_rank}, which waits most"
+    )
     text = f"{subject} waited for data {share:.1%} of the time{where}"
     if loader.device_wait_share is None:
         text += ", as measured on the host."

@@ -191,6 +191,10 @@ def test_accelerate_on_two_ranks(tmp_path):
         (["--loader", "train.py", "--", "true"], "--loader takes"),
         (["--seconds", "0", "--", "true"], "--seconds must be above 0"),
         (["--trace", "missing/t.json", "--", "true"], "cannot write the trace"),
+        (["--log-to", "tensorboard", "--", "true"], "--log-to takes tensorboard:DIR"),
+        (["--log-to", "wandb:x", "--", "true"], "--log-to takes"),
+        (["--log-to", "comet", "--", "true"], "--log-to takes"),
+        (["--live", "--merge", "a.json", "b.json"], "--merge runs nothing"),
         (["--merge", "a.json", "b.json"], "a.json: cannot be read"),
     ],
 )

@@ -1,8 +1,7 @@
-"""Data-parallel training under srun or torchrun, in which one rank can be made slow or be lost."""
+"""Data-parallel training under srun or torchrun, in which one rank can be made slow."""
 
 import argparse
 import os
-import signal
 import time
 
 import torch
@@ -24,9 +23,8 @@ class Points(Dataset):
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--steps", type=int, default=24)
-parser.add_argument("--slow", choices=["reads", "forward", "logging"], help="On rank 1.")
+parser.add_argument("--slow", choices=["reads", "forward"], help="On rank 1.")
 parser.add_argument("--same-data", action="store_true")
-parser.add_argument("--lose-watcher", action="store_true", help="Rank 1 kills its parent.")
 parser.add_argument("--api-key", help="Unused.")
 flags = parser.parse_args()
 
@@ -44,9 +42,6 @@ for step, batch in enumerate(DataLoader(points, 2, sampler=sampler), 1):
     time.sleep(0.1 if slow == "forward" else 0.01)
     model(batch).sum().backward()
     optimizer.step()
-    time.sleep(0.1 if slow == "logging" else 0.0)
     if step == flags.steps:
         break
-if flags.lose_watcher and dist.get_rank() == 1:
-    os.kill(os.getppid(), signal.SIGKILL)
 dist.destroy_process_group()

@@ -1,4 +1,4 @@
-"""Ray Train on two workers, with a DataLoader or with Ray Data. It prints the last losses."""
+"""Ray Train on two workers, with a DataLoader or with Ray Data. Rank 1 collates slowly."""
 
 import json
 import sys
@@ -38,6 +38,7 @@ def train(config):
 
 connect(None)
 source = sys.argv[1]
+assert source != "ray-data" or ray.data.range(320).filter(bool).count() == 320
 ray.train.torch.TorchTrainer(
     train,
     train_loop_config={"source": source, "folder": str(Path.cwd())},

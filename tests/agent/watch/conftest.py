@@ -2,11 +2,12 @@ import threading
 import time
 from contextlib import ExitStack, contextmanager
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
-from bench_lib.agent.profile import instruments
-from bench_lib.agent.watch import draws, fetch_watch, waits
+from bench_lib.agent.profile import instruments, recorder
+from bench_lib.agent.watch import copy_window, draws, fetch_watch, phases, waits
 from bench_lib.agent.watch.folder import WatchRequest, write_request
 from bench_lib.agent.watch.watcher import Watcher
 from bench_lib.commands.watch.contents import with_contents
@@ -61,8 +62,10 @@ def spend(monkeypatch):
     """Stops the watcher's clock, and returns the function that moves it on."""
     now = [time.perf_counter()]
     ticks = count()
-    for module in (draws, fetch_watch, waits):
+    for module in (copy_window, draws, fetch_watch, phases, waits):
         monkeypatch.setattr(module, "perf_counter", lambda: now[0] + 1e-9 * next(ticks))
+    clocks = SimpleNamespace(perf_counter=waits.perf_counter, thread_time=time.thread_time)
+    monkeypatch.setattr(recorder, "time", clocks)
 
     def spend(seconds):
         now[0] += seconds
