@@ -27,7 +27,8 @@ def answer(run: WatchedRun) -> str:
     sentences = ["No loader was seen."]
     if run.loaders:
         loader = run.loaders[0]
-        sentences = [_waiting(loader), _copying(loader)]
+        profiled = next((each for each in run.loaders if each.transfer), loader)
+        sentences = [_waiting(loader), _copying(profiled)]
         sentences += [
             finding.message.partition(":" if finding.code == SLOW_RANK else ".")[0] + "."
             for finding in loader.findings

@@ -1,15 +1,17 @@
 #!/bin/sh
 # Runs a command beside a Slurm of one node, whose files are in ./slurm.
-# Call it under `unshare --net --uts --pid`, so that nothing outside reaches the daemons, and they
-# end with the command.
+# It has namespaces of its own, so nothing outside reaches the daemons, and they end with it.
 set -eu
+[ "$1" = --apart ] ||
+    exec unshare --net --uts --pid --fork --mount-proc --kill-child "$0" --apart "$@"
+shift
 ip link set lo up
 hostname localhost
 # Slurm resolves names only on a machine that has some address other than 127.0.0.1.
 ip address add 127.0.0.2/8 dev lo
 home=$PWD/slurm
-socket=$(mktemp -d)
-trap 'rm -r "$socket"' EXIT
+socket=/run # The path of a socket must be short.
+mount -t tmpfs none "$socket"
 mkdir -p "$home/state"
 head -c 128 /dev/urandom >"$home/key"
 chmod 600 "$home/key"

@@ -34,8 +34,7 @@ def two_agents(folder, *arguments, flags=()):
 def srun(folder, *arguments, options=()):
     if os.getuid() or not all(map(shutil.which, ("slurmctld", "slurmd", "srun", "munged"))):
         pytest.skip("needs Slurm and munge, and root to start them")
-    apart = ["unshare", "--net", "--uts", "--pid", "--fork", "--mount-proc", "--kill-child"]
-    prefix = [*apart, Path(__file__).with_name("slurm.sh"), "srun", "--ntasks", "2", *options]
+    prefix = [Path(__file__).with_name("slurm.sh"), "srun", "--ntasks", "2", *options]
     return start_watch(folder, *arguments, prefix=prefix)
 
 

@@ -26,7 +26,7 @@ def test_train_workers_are_watched_and_leave_at_the_limit_with_no_failure(tmp_pa
 def test_ray_datas_iterators_are_watched_to_their_last_batch(tmp_path):
     run = watch(tmp_path, "--", "python", SCRIPT, "ray-data", prefix=on_loopback())
     assert (run["code"], run["warnings"]) == (0, [])
-    [loader] = run["loaders"]  # Not the batches that Ray walks by itself, to count them.
+    [loader] = run["loaders"]  # Not the batches that Ray walks by itself, in to_pandas.
     assert loader["name"] == line_of(SCRIPT, "iter_torch_batches") + " (Ray Data)"
     assert (loader["role"], loader["samples"], len(loader["fields"])) == ("training", 640, 1)
     epochs = [[(e["batches"], e["ended"]) for e in rank["epochs"]] for rank in loader["ranks"]]

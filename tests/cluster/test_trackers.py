@@ -1,18 +1,20 @@
 """`--log-to`, with each tracker's real client and a local store, and no network."""
 
+import re
+
 import pytest
 
 from tests.watching import SCRIPTS, on_loopback, watch
 
 pytestmark = pytest.mark.cluster
 SECRET = "s3cr3tw0rd"
-JOB = ["--", "python", SCRIPTS / "plain_loop.py", "--sample-delay", "0.002", "--api-key", SECRET]
+JOB = ["--steps", 32, "--", "python", SCRIPTS / "plain_loop.py", "--epochs", 9, "--api-key", SECRET]
 
 
 def logged(folder, target, **variables):
     pytest.importorskip(target.partition(":")[0])
     run = watch(folder, "--log-to", target, *JOB, prefix=on_loopback(), variables=variables)
-    assert (run["code"], len(run["own"]["losses"])) == (0, 36)
+    assert (run["code"], run["loaders"][0]["batches"]) == (0, 32)
     files = [path for path in folder.rglob("*") if path.is_file()]
     assert not [path for path in files if SECRET.encode() in path.read_bytes()]
     return run
@@ -36,12 +38,14 @@ def test_tensorboard(tmp_path):
 
 def test_wandb_offline_gets_a_run_of_its_own(tmp_path):
     folders = {f"WANDB_{name}_DIR": str(tmp_path) for name in ("CACHE", "CONFIG", "DATA")}
+    (tmp_path / "config-defaults.yaml").write_text("token: {value: in-the-config}")
     run = logged(tmp_path, "wandb", WANDB_MODE="offline", WANDB_RUN_ID="thejobs", **folders)
-    assert run["warnings"] == []
+    assert (run["warnings"], run["signals"]) == ([], [])
+    assert not (tmp_path / "wandb/latest-run").exists()
     [file] = tmp_path.glob("wandb/offline-run-*/*.wandb")
     assert "thejobs" not in file.name
     assert b"dlbench/wait_share" in file.read_bytes()
-    assert b"plain_loop" not in file.read_bytes()
+    assert not re.search(b"plain_loop|in-the-config", file.read_bytes())
 
 
 def test_mlflow(tmp_path):

@@ -38,7 +38,7 @@ def train(config):
 
 connect(None)
 source = sys.argv[1]
-assert source != "ray-data" or ray.data.range(320).filter(bool).count() == 320
+assert source != "ray-data" or len(ray.data.range(320).to_pandas()) == 320
 ray.train.torch.TorchTrainer(
     train,
     train_loop_config={"source": source, "folder": str(Path.cwd())},

@@ -9,6 +9,7 @@ import threading
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cached_property
 from time import perf_counter
 from types import FunctionType
 from typing import Any
@@ -40,7 +41,7 @@ def device_profiler() -> Any:
 
 
 class CopyWindow:
-    """Opens once, on the first loader of rank 0 that is offered to it."""
+    """Opens once, on rank 0, for a loader that trains."""
 
     def __init__(self, clock: DeviceClock, wanted: bool) -> None:
         self.over = False
@@ -53,12 +54,12 @@ class CopyWindow:
         self._first_batch = 0.0
         self._due = 0.0
 
-    def after_wait(self, loader: WatchedLoader, delivered: bool, may_open: bool) -> None:
+    def after_wait(self, loader: WatchedLoader, delivered: bool) -> None:
         """Open or close the window, between two steps."""
         batches = loader.log.numbers[BATCHES]
         if (own := self._loader) is None:
-            is_due = may_open and delivered and batches >= WINDOW_OPENS_AFTER
-            if is_due and self._clock.device is not None and not loader.in_thread:
+            is_due = delivered and batches >= WINDOW_OPENS_AFTER and not loader.in_thread
+            if is_due and self._clock.device is not None and (loader.trains or self._predicts):
                 self._aside(loader, self._open)
         elif loader is own and delivered:
             steps = int(batches - self._first_batch)
@@ -74,6 +75,11 @@ class CopyWindow:
 
     def abandon(self, reason: str) -> None:
         self._close(Window(skipped=reason))
+
+    @cached_property
+    def _predicts(self) -> bool:
+        """Whether the script has no optimizer, so that there is no training to wait for."""
+        return not any(live_instances("torch.optim:Optimizer").values())
 
     def _open(self, loader: WatchedLoader) -> None:
         self.over = True

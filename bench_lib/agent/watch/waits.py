@@ -137,14 +137,13 @@ class WaitTimer:
                 if self.device and event is not None:
                     self.device.add_wait(loader.log, event, outcome == DELIVERED)
                 if self.window and not self.window.over:
-                    may_open = loader.trains or not self._optimizer_steps
-                    self.window.after_wait(loader, outcome == DELIVERED, may_open)
+                    self.window.after_wait(loader, outcome == DELIVERED)
                 return
             if not numbers[STOPPED]:
                 loader.end_step(asked, self._is_plain(loader))
                 numbers[STOPPED] = 1
                 if self.window:
-                    self.window.after_wait(loader, delivered=False, may_open=False)
+                    self.window.after_wait(loader, delivered=False)
                 loader.write_snapshot()
         except Exception as error:
             self.on_fault(error)

@@ -99,6 +99,8 @@ class WatchedLoader:
 
     def find_share(self) -> None:
         """Find its data-parallel rank: at its start, and again once the model is surely built."""
+        if self.world_size == 1:  # The script may have looked at a batch before it joined a group.
+            self.rank, self.world_size = rank_and_world_size()
         if not self._is_function:
             found = data_parallel_rank(self._dataloader())
             self._data_parallel_rank = self._data_parallel_rank if found is None else found

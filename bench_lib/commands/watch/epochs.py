@@ -181,7 +181,8 @@ def _up_to_last(shared: _Mask, firsts: _Mask) -> _Mask:
     """Leave out each reader's end, which the other epoch may have delivered unseen."""
     places = np.arange(len(shared))
     last = np.maximum.reduceat(np.where(shared, places, -1), places[firsts])
-    return np.less_equal(places, last[firsts.cumsum() - 1])
+    compared: _Mask = places <= last[firsts.cumsum() - 1]
+    return compared
 
 
 def _telling_field(one: _Epoch, other: _Epoch) -> int | None:

@@ -44,13 +44,14 @@ class Meeting:
     def __init__(self, results: Path, member: Membership, began: float) -> None:
         self.member = member
         self.folder = results / "nodes" / member.job
-        self.own_result = self._result(member.node)
+        self.own_result = self._results(member.node)[0]
         self._last_step = self.folder / "last-step"
         self._now = 0.0
         self.beat([])
         # torchrun's key is the same in each run of a command, so older files are another run's.
         self._began = self._now - (time.monotonic() - began)
-        self.own_result.unlink(missing_ok=True)
+        for path in self._results(member.node):
+            path.unlink(missing_ok=True)
         if self.last_step() is None:
             self._last_step.unlink(missing_ok=True)
 
@@ -106,7 +107,7 @@ class Meeting:
         for path in gathered.results:
             with suppress(OSError):
                 if kept:
-                    path.replace(self.folder / f"{path.name.partition('.')[0]}.taken.json")
+                    path.replace(self._results(path.name.partition(".")[0])[1])
                 else:
                     path.unlink()
         if not kept:
@@ -131,11 +132,12 @@ class Meeting:
             return "had not finished"
         return "stopped answering" if self._beat_of(node, self._began) else "never answered"
 
-    def _result(self, node: int) -> Path:
-        return self.folder / f"{node}.json"
+    def _results(self, node: int | str) -> tuple[Path, Path]:
+        """Return where a node's result is, before and after a report has taken it."""
+        return self.folder / f"{node}.json", self.folder / f"{node}.taken.json"
 
     def _delivered(self, node: int) -> Path | None:
-        for path in (self._result(node), self._result(node).with_suffix(".taken.json")):
+        for path in self._results(node):
             with suppress(OSError):
                 if path.stat().st_mtime >= self._began:
                     return path

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from ...agent.watch.guard import describe_fault
 from .meeting import BEAT_S, Meeting
 from .membership import membership
 from .progress import Pace, Tallies, Tally
@@ -19,6 +20,10 @@ from .trackers import Tracker
 _SHOW_EVERY_S = 5.0
 """Often enough to follow by eye, and seldom enough to leave the job's own output readable."""
 _LOOK_EVERY_S = 0.25
+_LAST_UPLOAD_S = 60.0
+"""For trackers to send what they still hold. MLflow may first have to create its database."""
+_HURRIED_UPLOAD_S = 5.0
+"""The same after a failure or a signal, when a scheduler waits, or will soon kill dlbench."""
 _NOTICE_S = 2 * BEAT_S
 """Within this time, every node has seen the step that one of them chose for `--seconds`."""
 
@@ -39,7 +44,7 @@ class Monitor:
         self._tallies = Tallies(folder)
         self._began = self._moved = time.monotonic()
         self._pace = Pace()
-        self._faults: dict[str, None] = {}
+        self._fault: str | None = None
         self._job_ended = threading.Event()
         self._closed = threading.Event()
         self._caught_up = threading.Event()
@@ -54,15 +59,22 @@ class Monitor:
             return None
         return self.meeting.agree_on(math.ceil(step + _NOTICE_S / max(step_s, 1e-6)))
 
-    def end_job(self) -> list[str]:
+    def end_job(self, in_a_hurry: bool) -> list[str]:
         """Send the last figures, and return warnings about what failed. The beats go on."""
+        deadline = time.monotonic() + (_HURRIED_UPLOAD_S if in_a_hurry else _LAST_UPLOAD_S)
         self._job_ended.set()
-        self._caught_up.wait(5 * BEAT_S)
-        return [*self._faults, *filter(None, (tracker.close() for tracker in self.trackers))]
+        self._caught_up.wait(_HURRIED_UPLOAD_S)
+        trackers, self.trackers = self.trackers, []
+        for tracker in trackers:
+            tracker.end()
+        faults = [tracker.close(deadline - time.monotonic()) for tracker in trackers]
+        return list(filter(None, [self._fault, *faults]))
 
     def close(self) -> None:
         self._closed.set()
         self._job_ended.set()
+        for tracker in self.trackers:  # The job could not start.
+            tracker.close(0.0)
         if self._thread.is_alive():
             self._thread.join(BEAT_S)
         if self.meeting:
@@ -82,8 +94,9 @@ class Monitor:
                 if (now >= next_show or is_last) and not self._caught_up.is_set():
                     next_show = now + _SHOW_EVERY_S
                     self._show(is_last)
-            except OSError as error:
-                self._faults[f"A file failed while dlbench followed the job: {error}"] = None
+            except Exception as error:  # The other nodes count on the next beat.
+                fault = f"dlbench could not always follow the running job. {describe_fault(error)}"
+                self._fault = self._fault or fault
             if is_last:
                 self._caught_up.set()
             (self._closed if self._caught_up.is_set() else self._job_ended).wait(_LOOK_EVERY_S)

@@ -25,8 +25,6 @@ _Log = Callable[[int, dict[str, float]], None]
 
 _PREFIX = "dlbench/"
 _MOST_WORDS = 50
-_LAST_UPLOAD_S = 30.0
-"""For a client to send what it still holds, once the job has ended."""
 _NO_TELEMETRY = {"WANDB_ERROR_REPORTING": "false", "MLFLOW_DISABLE_TELEMETRY": "true"}
 _THE_JOBS_RUN = ("WANDB_RUN_ID", "WANDB_RESUME", "WANDB_SWEEP_ID", "WANDB_SERVICE", "MLFLOW_RUN_ID")
 """With these, a client would write into the job's own run, or end it."""
@@ -37,7 +35,7 @@ def check_target(target: str) -> None:
     name, colon, folder = target.partition(":")
     if name not in _CLIENTS or bool(folder) != (name == "tensorboard") or (colon and not folder):
         raise UsageError(f"--log-to takes tensorboard:DIR, wandb or mlflow, not {target!r}")
-    if not find_spec(name):
+    if not getattr(find_spec(name), "origin", None):  # A folder of runs has none.
         raise UsageError(f"--log-to {name} needs its client beside dlbench: pip install {name}")
     if folder:
         path = Path(folder).expanduser().absolute()
@@ -75,16 +73,20 @@ class Tracker:
         except (OSError, ValueError):
             self._unsent += 1
 
-    def close(self) -> str | None:
-        """Let the client finish, and return a warning if figures may be missing."""
+    def end(self) -> None:
+        """Tell the client that no more figures will come."""
         self._pipe.close()
+
+    def close(self, wait_s: float) -> str | None:
+        """Let the client finish, and return a warning if figures may be missing."""
+        self.end()
         try:
-            code = self.process.wait(_LAST_UPLOAD_S)
+            code = self.process.wait(wait_s)
             self._said.seek(0)
             lines = self._said.read().decode(errors="replace").strip().splitlines()
             fault = (lines or [f"its process ended with code {code}"])[-1] if code else None
         except subprocess.TimeoutExpired:
-            fault = f"it had not finished {_LAST_UPLOAD_S:g} s after the job"
+            fault = "it did not finish in time"
         if fault:
             with suppress(OSError):
                 os.killpg(self.process.pid, signal.SIGKILL)
@@ -129,12 +131,17 @@ def _tensorboard(folder: str) -> Iterator[_Log]:
 
 @contextmanager
 def _wandb(_: str) -> Iterator[_Log]:
+    # It would send the config-defaults.yaml of its working folder.
+    os.environ["WANDB_DIR"] = str(Path(os.environ.get("WANDB_DIR", "")).absolute())
+    os.environ.pop("WANDB_CONFIG_PATHS", None)
+    os.chdir(Path(__file__).parent)
     import wandb
 
     # Left alone, it would also send the machine's name, packages, git remote and code.
     settings = wandb.Settings(
         host="dlbench",
         console="off",
+        symlink=False,  # `latest-run` stays the job's.
         disable_git=True,
         disable_code=True,
         save_code=False,
@@ -143,7 +150,7 @@ def _wandb(_: str) -> Iterator[_Log]:
         x_disable_machine_info=True,
         x_save_requirements=False,
     )
-    run = wandb.init(job_type="dlbench", settings=settings)
+    run = wandb.init(project=wandb.setup().settings.project or "dlbench", settings=settings)
     run.define_metric(f"{_PREFIX}*", step_metric=f"{_PREFIX}batches")
     yield lambda step, values: run.log(values | {f"{_PREFIX}batches": step})
     run.finish()

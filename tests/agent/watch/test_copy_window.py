@@ -119,6 +119,13 @@ def test_the_window_closes_with_the_epoch(watching, job):
     assert (job.profiled, transfer.steps, transfer.seconds_per_step) == ([16, 17, 18], 3, 0.004)
 
 
+def test_a_validation_before_training_does_not_use_the_window_up(watching, job):
+    with watching(), nullcontext(torch.optim.SGD([torch.ones(1)])) as _optimizer:
+        list(DataLoader(range(30)))
+        job.train()
+    assert job.profiled == list(range(16, 24))
+
+
 def test_the_window_closes_at_the_limit(watching, job):
     with watching(steps=20), pytest.raises(SystemExit):
         job.train()
@@ -215,9 +222,11 @@ def test_without_a_device_the_headline_says_so(watching):
 @pytest.mark.parametrize("pinned", [False, True])
 def test_a_real_devices_copies_are_counted(watching, pinned):
     rows = torch.zeros(1, 250_000).expand(32 * 40, -1)
+    optimizer = torch.optim.SGD([torch.ones(1, requires_grad=True)])
     with watching():
         for batch in DataLoader(rows, 32, pin_memory=pinned):
             batch.cuda().sum()
+            optimizer.step()
     transfer = report(watching)[0].transfer
     assert (transfer.bytes_per_step, transfer.pinned) == (32_000_000, pinned)
     assert transfer.overlap < 0.1 < transfer.seconds_per_step * 1000

@@ -2,7 +2,6 @@ import signal
 
 import pytest
 
-from bench_lib.commands.watch import trackers
 from bench_lib.commands.watch.progress import Pace, Tally
 from bench_lib.commands.watch.trackers import Tracker
 
@@ -38,11 +37,10 @@ def test_the_devices_idle_time_decides_which_rank_waits_most():
     assert Pace().figures(ranks).line().endswith("40.0% on rank 1, GPU idle in those waits 25.0%")
 
 
-def test_a_tracker_that_hangs_holds_nothing_up_and_is_ended(tmp_path, monkeypatch):
-    monkeypatch.setattr(trackers, "_LAST_UPLOAD_S", 0.1)
+def test_a_tracker_that_hangs_holds_nothing_up_and_is_ended(tmp_path):
     tracker = Tracker(f"tensorboard:{tmp_path}")
     tracker.process.send_signal(signal.SIGSTOP)
     for step in range(10_000):
         tracker.send(step, {"wait_share": 0.5})
-    assert "--log-to tensorboard failed" in tracker.close()
+    assert "--log-to tensorboard failed" in tracker.close(0.1)
     assert tracker.process.returncode == -signal.SIGKILL
