@@ -38,8 +38,12 @@ def test_tensorboard(tmp_path):
 
 def test_wandb_offline_gets_a_run_of_its_own(tmp_path):
     folders = {f"WANDB_{name}_DIR": str(tmp_path) for name in ("CACHE", "CONFIG", "DATA")}
+    (tmp_path / "wandb").mkdir()
+    (tmp_path / "wandb/settings").write_text(
+        "[default]\nmode = offline"
+    )  # As `wandb offline` does.
     (tmp_path / "config-defaults.yaml").write_text("token: {value: in-the-config}")
-    run = logged(tmp_path, "wandb", WANDB_MODE="offline", WANDB_RUN_ID="thejobs", **folders)
+    run = logged(tmp_path, "wandb", WANDB_RUN_ID="thejobs", **folders)
     assert (run["warnings"], run["signals"]) == ([], [])
     assert not (tmp_path / "wandb/latest-run").exists()
     [file] = tmp_path.glob("wandb/offline-run-*/*.wandb")

@@ -7,6 +7,7 @@ each step, and is given nothing but those numbers.
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -26,8 +27,10 @@ _Log = Callable[[int, dict[str, float]], None]
 _PREFIX = "dlbench/"
 _MOST_WORDS = 50
 _NO_TELEMETRY = {"WANDB_ERROR_REPORTING": "false", "MLFLOW_DISABLE_TELEMETRY": "true"}
-_THE_JOBS_RUN = ("WANDB_RUN_ID", "WANDB_RESUME", "WANDB_SWEEP_ID", "WANDB_SERVICE", "MLFLOW_RUN_ID")
-"""With these, a client would write into the job's own run, or end it."""
+_THE_JOBS_RUN = re.compile(
+    r"WANDB_(RUN_ID|RESUME.*|FORK.*|SWEEP.*|LAUNCH.*|SERVICE|CONFIG(_PATHS)?)"
+)
+"""With these variables, the client would write into the job's own run, or send its settings."""
 
 
 def check_target(target: str) -> None:
@@ -51,7 +54,9 @@ class Tracker:
         self._name = target.partition(":")[0]
         self._unsent = 0
         self._said = tempfile.TemporaryFile()  # noqa: SIM115
-        variables = {name: text for name, text in os.environ.items() if name not in _THE_JOBS_RUN}
+        variables = {
+            name: text for name, text in os.environ.items() if not _THE_JOBS_RUN.fullmatch(name)
+        }
         # With -P, the job's own folder `wandb` is not taken for the client.
         package = f"import sys; sys.path.append({str(Path(__file__).parents[3])!r})"
         self.process = subprocess.Popen(
@@ -131,14 +136,14 @@ def _tensorboard(folder: str) -> Iterator[_Log]:
 
 @contextmanager
 def _wandb(_: str) -> Iterator[_Log]:
-    # It would send the config-defaults.yaml of its working folder.
-    os.environ["WANDB_DIR"] = str(Path(os.environ.get("WANDB_DIR", "")).absolute())
-    os.environ.pop("WANDB_CONFIG_PATHS", None)
-    os.chdir(Path(__file__).parent)
     import wandb
 
+    users = wandb.setup().settings  # Read here, where `wandb offline` has left its mark.
+    root = str(Path(users.root_dir).absolute())
+    os.chdir(Path(__file__).parent)  # A run sends the config-defaults.yaml of its working folder.
     # Left alone, it would also send the machine's name, packages, git remote and code.
     settings = wandb.Settings(
+        root_dir=root,
         host="dlbench",
         console="off",
         symlink=False,  # `latest-run` stays the job's.
@@ -150,7 +155,7 @@ def _wandb(_: str) -> Iterator[_Log]:
         x_disable_machine_info=True,
         x_save_requirements=False,
     )
-    run = wandb.init(project=wandb.setup().settings.project or "dlbench", settings=settings)
+    run = wandb.init(project=users.project or "dlbench", settings=settings)
     run.define_metric(f"{_PREFIX}*", step_metric=f"{_PREFIX}batches")
     yield lambda step, values: run.log(values | {f"{_PREFIX}batches": step})
     run.finish()
