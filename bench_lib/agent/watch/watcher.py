@@ -144,12 +144,21 @@ class Watcher:
         self.stacks = ConsumerStacks()
         self._loaders: dict[Any, WatchedLoader] = {}
         self._in_backward = False
+        self._needs_phases = False
 
     def _timed(self, call: Callable[[], Any], outcome: int, source: Source) -> Any:
         return call() if get_worker_info() else self.waits.timed(call, outcome, source)
 
     def _on_optimizer_step(self, *_: Any) -> None:
         self.waits.optimizer_stepped = True
+        # Here, since a draw may lie within a compiled function that allows no such work.
+        if not torch.compiler.is_compiling() and self._needs_phases:
+            self._needs_phases = False
+            try:
+                self._see_backward_passes()
+                self.waits.phases = Phases(self.waits.device)
+            except Exception as error:
+                self.turn_off(error)
 
     def _on_profiler(self) -> None:
         try:
@@ -211,9 +220,7 @@ class Watcher:
                 multiprocessing.util.Finalize(None, self.finish, exitpriority=0)
             stem = self._folder / f"{os.getpid()}-{len(self._loaders)}"
             self._loaders[key] = WatchedLoader(stem, name, which, is_function, self._request.trace)
-            if self._loaders[key].world_size > 1 and not self.waits.phases:
-                self.waits.phases = Phases(self.waits.device)
-                self._see_backward_passes()
+            self._needs_phases |= self._loaders[key].world_size > 1 and not self.waits.phases
         return self._loaders[key]
 
     def _on_start(self, dataloader: Any) -> IteratorHook | None:

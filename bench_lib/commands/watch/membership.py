@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _SCONTROL_S = 5.0
-"""It answers this question by itself, with no server to wait for."""
+"""It only spells the list out, but may first have to fetch the cluster's configuration."""
 
 
 class Membership(NamedTuple):

@@ -59,7 +59,7 @@ def _in_the_step(ranks: Sequence[WatchedRank]) -> Iterator[Cause | str]:
     subject = "A rank with a slow step"
     shares = [rank.data_parallel_rank for rank in ranks if rank.data_parallel_rank is not None]
     if any(rank.forward_s is None or rank.after_backward_s is None for rank in ranks):
-        yield f"{subject}: no backward pass was seen to follow its batches."
+        yield f"{subject}: it takes a backward pass, and an optimizer that is not compiled."
         return
     if len(set(shares)) < len(shares):
         yield f"{subject}: ranks that split the model do different work."

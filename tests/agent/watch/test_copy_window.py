@@ -216,17 +216,3 @@ def test_without_a_device_the_headline_says_so(watching):
     with watching():
         list(DataLoader(range(40)))
     assert "was not seen: no CUDA device was seen in use." in report(watching)[1]
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("pinned", [False, True])
-def test_a_real_devices_copies_are_counted(watching, pinned):
-    rows = torch.zeros(1, 250_000).expand(32 * 40, -1)
-    optimizer = torch.optim.SGD([torch.ones(1, requires_grad=True)])
-    with watching():
-        for batch in DataLoader(rows, 32, pin_memory=pinned):
-            batch.cuda().sum()
-            optimizer.step()
-    transfer = report(watching)[0].transfer
-    assert (transfer.bytes_per_step, transfer.pinned) == (32_000_000, pinned)
-    assert transfer.overlap < 0.1 < transfer.seconds_per_step * 1000

@@ -178,7 +178,10 @@ def test_a_wrapper_whose_iter_hands_out_a_new_generator_is_timed(watching, run, 
         ("trains_within", None, [12]),
     ],
 )
-def test_compiled_code_gives_the_same_graphs_and_results(watching, run, name, loader, batches):
+@pytest.mark.parametrize("flags", [{"steps": 100}, {"world_size": 2}], ids=["limited", "a rank"])
+def test_compiled_code_gives_the_same_graphs_and_results(
+    watching, run, name, loader, batches, flags
+):
     def outcome(script):
         torch.compiler.reset()
         counter = CompileCounter()
@@ -186,7 +189,7 @@ def test_compiled_code_gives_the_same_graphs_and_results(watching, run, name, lo
         return torch.stack(results).tolist(), counter.frame_count, counter.op_count
 
     alone = outcome(run(COMPILED))
-    with watching(loader=loader, steps=100):
+    with watching(loader=loader, **flags):
         watched = outcome(run(COMPILED))
     assert (watched, watching.faults) == (alone, [])
     assert [loader.batches for loader in watching.loaders] == batches
