@@ -8,7 +8,7 @@ from pathlib import Path
 from ..commands.watch.meeting import Gathered, Meeting
 from ..commands.watch.membership import slurm_hosts
 from ..commands.watch.next_command import tune_command
-from ..commands.watch.nodes import merge_nodes, with_silent_nodes
+from ..commands.watch.nodes import as_met, merge_nodes
 from ..commands.watch.watch import NodeRun
 from ..core.units import first_few
 from ..core.watched import WatchedRun
@@ -46,7 +46,7 @@ def one_report(own: NodeRun, meeting: Meeting) -> WatchedRun | None:
     # The parts were stored, and so hold the command line only as it may be stored.
     command = shlex.split(own.run.label)
     return replace(
-        with_silent_nodes(run, gathered.silent, meeting.member.nodes),
+        as_met(run, meeting.member.nodes, gathered.silent),
         case=own.run.case,
         label=own.run.label,
         next_command=tune_command(command, run.loaders[0]) if run.loaders else None,

@@ -11,6 +11,8 @@ STALLING_RANKS = "stalling-ranks"
 """The findings that the headline repeats."""
 _MOST_SHOWN_RANKS = 16
 
+Fate = Literal["never answered", "stopped answering", "had not finished"]
+
 
 @dataclass(frozen=True)
 class Fingerprint:
@@ -190,6 +192,14 @@ class SentSignal:
 
 
 @dataclass(frozen=True)
+class SilentNode:
+    """A node that gave no result."""
+
+    node: int
+    fate: Fate
+
+
+@dataclass(frozen=True)
 class WatchedRun(Entry):
     """One run of a script. `case` and `label` are its command line."""
 
@@ -203,5 +213,4 @@ class WatchedRun(Entry):
     signals: tuple[SentSignal, ...] = ()
     nodes: int | None = None
     """How many the job had, if they met in the results folder."""
-    silent_nodes: tuple[int, ...] = ()
-    """Those that gave no result."""
+    silent_nodes: tuple[SilentNode, ...] = ()

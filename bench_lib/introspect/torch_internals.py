@@ -346,6 +346,16 @@ def never_compile(code: CodeType) -> None:
         frames.skip_code(code)
 
 
+def run_uncompiled(call: Callable[[], None]) -> None:
+    """Run `call` with `torch.compile` off, even within a function that it compiles."""
+    switch = _find("torch:_C._dynamo.eval_frame.set_eval_frame")
+    before = switch(None)
+    try:
+        call()
+    finally:
+        switch(before)
+
+
 @cache
 def _find(name: str) -> Any:
     module, _, path = name.partition(":")

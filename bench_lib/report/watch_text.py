@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.segment import Segment
 from rich.text import Text
 
-from ..core.units import duration, ratio, size
+from ..core.units import duration, first_few, ratio, size
 from ..core.watched import SLOW_RANK, STALLING_RANKS, LoaderReport, Period, WatchedRun
 from .contents_text import share_lines
 from .diagnosis_text import STAGES, gain_lines
@@ -31,9 +31,10 @@ def answer(run: WatchedRun) -> str:
         sentences = [_waiting(loader), _copying(profiled)]
         sentences += [
             finding.message.partition(":" if finding.code == SLOW_RANK else ".")[0] + "."
-            for finding in loader.findings
+            for each in run.loaders
+            for finding in each.findings
             if finding.code in (SLOW_RANK, STALLING_RANKS)
-        ]
+        ][:1]
     if run.silent_nodes:
         sentences.append(f"This leaves out {len(run.silent_nodes):,} of {run.nodes:,} nodes.")
     return " ".join(sentences)
@@ -79,6 +80,13 @@ def _gain(share: float) -> float:
 
 def ending_text(run: WatchedRun) -> str | None:
     sentences = []
+    for fate in dict.fromkeys(silent.fate for silent in run.silent_nodes):
+        nodes = [silent.node for silent in run.silent_nodes if silent.fate == fate]
+        sentences.append(f"Node{'s' * (len(nodes) > 1)} {first_few(nodes)} {fate}.")
+    if len(run.silent_nodes) + 1 == run.nodes:
+        sentences.append(
+            "Nodes meet if each runs dlbench watch, with --results in a shared folder."
+        )
     if run.stopped_by:
         sentences.append(f"The job was ended by --{run.stopped_by}.")
     for sent in run.signals:

@@ -88,8 +88,8 @@ def test_srun_gives_one_report_that_names_the_slow_rank_and_its_cause(tmp_path):
 def test_a_task_that_stays_silent_is_named(tmp_path):
     unwatched = f'[ "$SLURM_PROCID" = 0 ] && exec "$@" || exec python {LOOP}'
     run = finish(srun(tmp_path, "--", "python", LOOP, options=["sh", "-c", unwatched, "-"]))
-    assert (run["code"], run["silent_nodes"], len(saved(tmp_path))) == (0, [1], 1)
-    assert run["warnings"][0] == "Node 1 never answered."
+    assert (run["code"], len(saved(tmp_path))) == (0, 1)
+    assert run["silent_nodes"] == [{"node": 1, "fate": "never answered"}]
 
 
 @pytest.mark.cluster

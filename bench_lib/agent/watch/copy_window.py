@@ -123,10 +123,14 @@ class CopyWindow:
 
     def _aside(self, loader: WatchedLoader, work: Callable[[WatchedLoader], None]) -> None:
         """Do work that may take seconds, and keep that time out of the loader's figures."""
-        began = perf_counter()
-        try:
+
+        def quietly() -> None:
             with warnings.catch_warnings(action="ignore"):
                 work(loader)
+
+        began = perf_counter()
+        try:
+            torch_internals.run_uncompiled(quietly)
         except Exception as error:  # The rest of the watcher can go on.
             loader.window = Window(skipped=f"torch's profiler raised {type(error).__name__}")
         loader.skip(perf_counter() - began)

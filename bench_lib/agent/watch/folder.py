@@ -85,9 +85,13 @@ def write_node(folder: Path) -> None:
     """Tell the supervisor which node of which job this is, if torchrun has started several."""
     number, count = os.environ.get("GROUP_RANK", ""), os.environ.get("GROUP_WORLD_SIZE", "")
     if number.isdigit() and count.isdigit() and int(count) > 1:
-        names = ("TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT")
-        key = hashlib.sha256(repr(list(map(os.environ.get, names))).encode()).hexdigest()[:12]
-        write_whole(folder / f"{number}.node", f"torchrun-{key} {count}".encode())
+        write_whole(folder / f"{number}.node", f"{torchruns_job()} {count}".encode())
+
+
+def torchruns_job() -> str:
+    """Return a key that all ranks of the job have, and that names no machine."""
+    values = list(map(os.environ.get, ("TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT")))
+    return f"torchrun-{hashlib.sha256(repr(values).encode()).hexdigest()[:12]}"
 
 
 def write_state(folder: Path, pid: int, state: State) -> None:

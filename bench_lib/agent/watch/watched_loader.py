@@ -17,6 +17,7 @@ from ...errors import UsageError
 from ...introspect.batches import walk
 from ...introspect.counting import SampleCounter
 from ...introspect.parallelism import data_parallel_rank, rank_and_world_size
+from ...introspect.torch_internals import run_uncompiled
 from ..profile.contents import describe_fields
 from ..profile.readings import Batches
 from . import span_ring, step_log
@@ -157,6 +158,9 @@ class WatchedLoader:
 
     def write_snapshot(self) -> None:
         """Write what the step log does not hold, often at first and then every few seconds."""
+        run_uncompiled(self._write_snapshot)  # A draw may lie within a compiled function.
+
+    def _write_snapshot(self) -> None:
         self.recorder.catch_up()
         snapshot = Snapshot(
             name=self.name,

@@ -35,7 +35,7 @@ def read_transfer(trace: bytes, steps: int) -> Transfer | str:
     try:
         listed = msgspec.json.decode(trace, type=dict[str, msgspec.Raw])["traceEvents"]
         events = msgspec.json.decode(listed, type=list[_Event], strict=False)
-    except (msgspec.DecodeError, KeyError):
+    except (msgspec.DecodeError, UnicodeDecodeError, KeyError):
         return "the profiler's trace could not be read"
     kernels = [event for event in events if event.cat == "kernel"]
     copies = [event for event in events if event.cat == "gpu_memcpy" and "HtoD" in event.name]

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...agent.watch.folder import write_whole
+from ...core.watched import Fate
 from .membership import Membership
 from .progress import Tally
 
@@ -32,7 +33,7 @@ _LOOK_EVERY_S = 0.5
 
 class Gathered(NamedTuple):
     results: list[Path]
-    silent: dict[int, str]
+    silent: dict[int, Fate]
     """What is known of each node that gave none."""
     hosts: dict[int, str]
     """The machines of those that have ever been heard of."""
@@ -127,7 +128,7 @@ class Meeting:
         hosts = {node: beat["host"] for node, beat in beats.items() if beat}
         return Gathered([path for path in results.values() if path], silent, hosts)
 
-    def _fate(self, node: int) -> str:
+    def _fate(self, node: int) -> Fate:
         if self._is_alive(node):
             return "had not finished"
         return "stopped answering" if self._beat_of(node, self._began) else "never answered"

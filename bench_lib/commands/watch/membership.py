@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ...agent.watch.folder import torchruns_job
+
 _SCONTROL_S = 5.0
 """It only spells the list out, but may first have to fetch the cluster's configuration."""
 
@@ -21,6 +23,10 @@ class Membership(NamedTuple):
 
 def membership(folder: Path) -> Membership | None:
     """Return None for a job with one node, and for one whose ranks have yet to say otherwise."""
+    rank, ranks = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
+    if "TORCHELASTIC_RUN_ID" in os.environ and rank.isdigit() and ranks.isdigit():
+        # torchrun has started a dlbench for each rank.
+        return Membership(torchruns_job(), int(rank), int(ranks)) if int(ranks) > 1 else None
     names = ("SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS")
     job, step, task, tasks = numbers = [os.environ.get(name, "") for name in names]
     # With a terminal, srun gives the other tasks no command.

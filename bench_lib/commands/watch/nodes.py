@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import starmap
 
-from ...core.units import first_few
-from ...core.watched import WatchedRun
+from ...core.watched import Fate, SilentNode, WatchedRun
 from ...errors import UsageError
 from .in_passing import without_audit
 from .joining import finished, status_of, without_evidence
@@ -38,23 +38,15 @@ def merge_nodes(runs: Sequence[WatchedRun]) -> WatchedRun:
         reason=reason,
         exit_code=exit_code,
         loaders=loaders,
+        nodes=None,
+        silent_nodes=(),
         signals=tuple(sent for run in runs for sent in run.signals),
         warnings=tuple(dict.fromkeys(warning for run in runs for warning in run.warnings)),
     )
 
 
-def with_silent_nodes(run: WatchedRun, silent: Mapping[int, str], nodes: int) -> WatchedRun:
-    """Name the nodes that gave no result when the others met. `silent` has each one's fate."""
-    warnings = []
-    for fate in dict.fromkeys(silent.values()):
-        numbers = [node for node in silent if silent[node] == fate]
-        warnings.append(f"Node{'s' * (len(numbers) > 1)} {first_few(numbers)} {fate}.")
-    if len(silent) == nodes - 1:
-        warnings.append(
-            "Nodes meet only if each runs dlbench watch, with --results in a folder they share."
-        )
-    else:  # Those that were left out have nothing more to add.
+def as_met(run: WatchedRun, nodes: int, silent: Mapping[int, Fate]) -> WatchedRun:
+    """Return the result of the nodes that met in the results folder, with those that did not."""
+    if nodes - len(silent) > 1:  # Only a node that stayed alone may still be given to `--merge`.
         run = replace(run, loaders=tuple(map(without_evidence, run.loaders)))
-    return replace(
-        run, nodes=nodes, silent_nodes=tuple(silent), warnings=(*warnings, *run.warnings)
-    )
+    return replace(run, nodes=nodes, silent_nodes=tuple(starmap(SilentNode, silent.items())))

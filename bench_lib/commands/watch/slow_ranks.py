@@ -25,6 +25,7 @@ _STAGES = {
     "fetch_waiting": ("waiting for reads", "Look at the disk, mount or network that it reads by."),
     "fetch_computing": ("computing samples", "Spread costly samples over the ranks, by a shuffle."),
     "collation": ("collating", "Spread long samples over the ranks, by a shuffle."),
+    "wrapper": ("in the wrapper around it", "Look for work that only this rank does there."),
     "core_wait": (
         "waiting for a free core",
         "Look for other work on its node, and at the cores that it is bound to.",

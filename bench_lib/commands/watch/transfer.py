@@ -32,7 +32,8 @@ def with_transfer(loader: LoaderReport, snapshot: Snapshot, trace_file: Path) ->
 
 def _seen(loader: LoaderReport, snapshot: Snapshot, trace_file: Path) -> Transfer | str:
     if window := snapshot.window:
-        return window.skipped or read_transfer(trace_file.read_bytes(), window.steps)
+        trace = trace_file.read_bytes() if trace_file.exists() else b""  # On a full disk.
+        return window.skipped or read_transfer(trace, window.steps)
     if loader.device_wait_share is None:
         return "no CUDA device was seen in use"
     if snapshot.rank:

@@ -1,5 +1,6 @@
 """The profiler's window. torch's real profiler runs on the CPU, and a GPU's trace is written."""
 
+import runpy
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -8,12 +9,25 @@ import torch
 from torch.utils.data import DataLoader
 
 from bench_lib.agent.watch import copy_window
+from bench_lib.agent.watch.device_clock import DeviceClock
 from bench_lib.core.watched import WatchedRun
 from bench_lib.report.watch_text import answer, detail_lines
 from tests.simulated_device import SimulatedDevice
 from tests.traces import copy, kernel, trace
 
 STEP_S = 0.01
+COMPILED = """
+import torch
+def get_batch():
+    return torch.ones(4) * 3
+draw = torch.compile(get_batch, backend="eager", fullgraph=True)
+optimizer = torch.optim.SGD([torch.ones(1)])
+profiled = []
+for step in range(1, 30):
+    draw()
+    profiled += [step] * torch.autograd._profiler_enabled()
+    optimizer.step()
+"""
 
 
 class Job:
@@ -124,6 +138,16 @@ def test_a_validation_before_training_does_not_use_the_window_up(watching, job):
         list(DataLoader(range(30)))
         job.train()
     assert job.profiled == list(range(16, 24))
+
+
+def test_the_window_opens_within_a_compiled_batch_function(watching, tmp_path, monkeypatch):
+    (script := tmp_path / "train.py").write_text(COMPILED)
+    monkeypatch.setattr(DeviceClock, "mark", lambda clock: setattr(clock, "device", -1))
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
+    monkeypatch.setattr(copy_window, "device_profiler", torch.autograd.profiler.profile)
+    with watching(loader="get_batch"):
+        assert runpy.run_path(str(script))["profiled"] == list(range(16, 24))
+    assert watching.faults == []
 
 
 def test_the_window_closes_at_the_limit(watching, job):

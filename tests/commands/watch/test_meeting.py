@@ -10,11 +10,12 @@ from bench_lib.agent.watch.folder import write_node
 from bench_lib.commands.watch import meeting
 from bench_lib.commands.watch.meeting import Meeting
 from bench_lib.commands.watch.membership import Membership, membership
-from bench_lib.commands.watch.nodes import merge_nodes, with_silent_nodes
+from bench_lib.commands.watch.nodes import as_met, merge_nodes
 from bench_lib.core.watched import WatchedRun
 from bench_lib.errors import UsageError
-from bench_lib.report.watch_text import answer
+from bench_lib.report.watch_text import answer, ending_text
 
+NODE = WatchedRun("job", "job", {}, "ok")
 SLURM = {
     "SLURM_JOB_ID": "7",
     "SLURM_STEP_ID": "0",
@@ -110,8 +111,9 @@ def test_the_first_step_that_is_proposed_holds_for_all(join):
         ({"SLURM_JOB_ID": "7", "SLURM_PROCID": "0", "SLURM_NTASKS": "4"}, None),
         (TORCHRUN, (1, 2)),
         (TORCHRUN | {"GROUP_WORLD_SIZE": "1"}, None),
+        (SLURM | TORCHRUN | {"TORCHELASTIC_RUN_ID": "a", "RANK": "9", "WORLD_SIZE": "16"}, (9, 16)),
     ],
-    ids=["srun", "one task", "a shell", "a batch script", "torchrun", "one agent"],
+    ids=["srun", "one task", "a shell", "a batch script", "torchrun", "one agent", "as a rank"],
 )
 def test_the_launcher_says_which_node_this_is(tmp_path, monkeypatch, variables, expected):
     monkeypatch.setattr(os, "environ", variables)
@@ -123,11 +125,16 @@ def test_the_launcher_says_which_node_this_is(tmp_path, monkeypatch, variables, 
 
 def test_silent_nodes_are_named_and_counted_in_the_headline():
     silent = dict.fromkeys(range(2, 14), "never answered") | {20: "had not finished"}
-    run = with_silent_nodes(WatchedRun("job", "job", {}, "ok"), silent, 128)
+    run = as_met(NODE, 128, silent)
     assert answer(run).endswith("This leaves out 13 of 128 nodes.")
-    assert run.warnings == (
-        "Nodes 2, 3, 4, 5, 6, 7, 8, 9 and 4 more never answered.",
-        "Node 20 had not finished.",
+    assert ending_text(run) == (
+        "Nodes 2, 3, 4, 5, 6, 7, 8, 9 and 4 more never answered. Node 20 had not finished."
     )
     with pytest.raises(UsageError, match="one is of several"):
-        merge_nodes([run, WatchedRun("job", "job", {}, "ok")])
+        merge_nodes([run, NODE])
+
+
+def test_nodes_that_shared_no_folder_are_not_silent_once_merged():
+    alone = [as_met(NODE, 2, {other: "never answered"}) for other in (1, 0)]
+    assert "--results in a shared folder" in ending_text(alone[0])
+    assert ending_text(merge_nodes(alone)) is None
