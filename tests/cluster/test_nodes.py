@@ -66,7 +66,7 @@ def test_two_agents_give_one_report_with_what_neither_sees_alone(tmp_path):
 
 @pytest.mark.slow
 def test_seconds_end_two_agents_at_one_step_and_only_the_first_is_live(tmp_path):
-    flags = ["--seconds", "3", "--live"]
+    flags = ["--seconds", "6", "--live"]
     exits, printed, said = two_agents(tmp_path, "--steps", 10**9, flags=flags)
     run = json.loads(printed[0])
     assert (exits, run["stopped_by"], run["signals"]) == ([0, 0], "seconds", [])
