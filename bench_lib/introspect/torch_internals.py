@@ -317,6 +317,25 @@ def fsdp_groups(wrapper: Any) -> list[Any]:
     return [group for group in groups if group is not None]
 
 
+_PROFILERS = (
+    "torch.profiler:profile",
+    "torch.autograd.profiler:profile",
+    "torch.autograd.profiler:emit_nvtx",
+    "torch.autograd.profiler:emit_itt",
+    "torch.autograd.profiler_legacy:profile",
+)
+
+
+def profiler_constructors() -> list[Any]:
+    """Return the `__init__` of each class with which a script can profile itself."""
+    return [_find(name).__init__ for name in _PROFILERS if _exists(name)]
+
+
+def is_profiling() -> bool:
+    """Return whether a profiler is running in this thread."""
+    return bool(_find("torch.autograd:_profiler_enabled")())
+
+
 def never_compile(code: CodeType) -> None:
     """Have `torch.compile` run this code's frames as they are. It may still inline a call to it."""
     frames = _find("torch:_C._dynamo.eval_frame")
@@ -325,6 +344,16 @@ def never_compile(code: CodeType) -> None:
         frames.set_code_exec_strategy(code, frames._FrameExecStrategy(skip, default))
     elif hasattr(frames, "skip_code"):  # torch 2.6
         frames.skip_code(code)
+
+
+def run_uncompiled(call: Callable[[], None]) -> None:
+    """Run `call` with `torch.compile` off, even within a function that it compiles."""
+    switch = _find("torch:_C._dynamo.eval_frame.set_eval_frame")
+    before = switch(None)
+    try:
+        call()
+    finally:
+        switch(before)
 
 
 @cache

@@ -1,19 +1,22 @@
 """Merges the results of a job's nodes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import starmap
 
-from ...core.watched import WatchedRun
+from ...core.watched import Fate, SilentNode, WatchedRun
 from ...errors import UsageError
 from .in_passing import without_audit
-from .joining import finished, status_of
+from .joining import finished, status_of, without_evidence
 
 
 def merge_nodes(runs: Sequence[WatchedRun]) -> WatchedRun:
     """Return one result, with the checks across ranks made anew over all of them."""
     if len(runs) < 2:
         raise UsageError("--merge takes the results of two or more nodes")
+    if any(run.nodes and run.nodes - len(run.silent_nodes) > 1 for run in runs):
+        raise UsageError("--merge takes the results of single nodes, and one is of several")
     parts = [loader for run in runs for loader in run.loaders]
     held = Counter(
         rank for run in runs for rank in {r.rank for loader in run.loaders for r in loader.ranks}
@@ -35,6 +38,15 @@ def merge_nodes(runs: Sequence[WatchedRun]) -> WatchedRun:
         reason=reason,
         exit_code=exit_code,
         loaders=loaders,
+        nodes=None,
+        silent_nodes=(),
         signals=tuple(sent for run in runs for sent in run.signals),
         warnings=tuple(dict.fromkeys(warning for run in runs for warning in run.warnings)),
     )
+
+
+def as_met(run: WatchedRun, nodes: int, silent: Mapping[int, Fate]) -> WatchedRun:
+    """Return the result of the nodes that met in the results folder, with those that did not."""
+    if nodes - len(silent) > 1:  # Only a node that stayed alone may still be given to `--merge`.
+        run = replace(run, loaders=tuple(map(without_evidence, run.loaders)))
+    return replace(run, nodes=nodes, silent_nodes=tuple(starmap(SilentNode, silent.items())))
