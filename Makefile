@@ -8,6 +8,7 @@ PEERS_INSTALLED := .venv/peers-installed
 FRAMEWORKS_INSTALLED := .venv/frameworks-installed
 CLIENTS_INSTALLED := .venv/clients-installed
 DECODERS_INSTALLED := .venv/decoders-installed
+CLUSTER_INSTALLED := .venv/cluster-installed
 RCLONE := $(BIN)/rclone
 CONDA ?= $(firstword $(shell command -v micromamba || command -v conda) micromamba)
 INSTALL := $(BIN)/pip install --constraint constraints.txt --editable
@@ -27,7 +28,8 @@ MACHINE ?= $(shell $(BIN)/python -c \
 # Tests and trials start thousands of interpreters, each of which would compile dlbench again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench test test-slow test-storage test-media test-league test-frameworks test-package test-versions
+.PHONY: bench test test-slow test-storage test-media test-league test-frameworks
+.PHONY: test-cluster test-package test-versions
 .PHONY: league releases lint history gpu gpu-rehearsal install site calibrate FORCE
 
 bench: $(INSTALLED)
@@ -51,6 +53,9 @@ test-league: $(TOOLS_INSTALLED) $(PEERS_INSTALLED) $(RCLONE)
 
 test-frameworks: $(TOOLS_INSTALLED) $(FRAMEWORKS_INSTALLED)
 	$(TEST) -m frameworks tests/frameworks
+
+test-cluster: $(TOOLS_INSTALLED) $(CLUSTER_INSTALLED)
+	$(BIN)/pytest -m cluster tests/cluster
 
 test-package: $(TOOLS_INSTALLED)
 	$(BIN)/pytest -m package
@@ -113,6 +118,10 @@ $(CLIENTS_INSTALLED): $(INSTALLED)
 
 $(DECODERS_INSTALLED): $(INSTALLED)
 	$(INSTALL) '.[images,media]' torchcodec opencv-python-headless
+	touch $@
+
+$(CLUSTER_INSTALLED): $(INSTALLED)
+	$(INSTALL) '.[cluster]'
 	touch $@
 
 $(RCLONE): | $(VENV)
