@@ -39,7 +39,7 @@ def folder(tmp_path_factory):
 
 def profile_of(read, path):
     case = Case(f"{loaders.__file__}:make", {"read": read, "path": str(path)})
-    return Profile(diagnose._profiled(in_this_process(case, Options(1))), cores=2)
+    return Profile(diagnose._profiled(in_this_process(case, Options(1)))[0], cores=2)
 
 
 @pytest.mark.parametrize(
