@@ -1,5 +1,7 @@
 """`dlbench league`."""
 
+from functools import partial
+from itertools import groupby
 from typing import Annotated
 
 import typer
@@ -36,7 +38,7 @@ def league(
         bucket_name(options.s3)
         settings = {"storage": "s3", "path": options.s3} | settings
 
-    from ..commands.league import League, entrants
+    from ..commands.league import entrants, standings
     from ..core.privacy import scrub
     from ..runner.launcher import Launcher
     from ..runner.subjects import in_fresh_processes
@@ -50,8 +52,10 @@ def league(
         done = [] if fresh else current.resume_league(wanted.keys())
         if done:
             typer.echo(f"Resuming after {len(done)} entries; --fresh starts again.", err=True)
-        table = League(lambda case: in_fresh_processes(case, options, launcher))
-        for place, (key, entrant) in enumerate(wanted.items()):
-            if key not in done:
-                progress = current.progress_of(entrant.case.label, place, len(wanted))
-                current.add(table.standing(entrant, progress))
+        due = [entrant for key, entrant in wanted.items() if key not in done]
+        groups = [list(group) for _, group in groupby(due, lambda entrant: entrant.baseline)]
+        subject_of = partial(in_fresh_processes, options=options, launcher=launcher)
+        for place, group in enumerate(groups):
+            progress = current.progress_of(group[0].baseline.target, place, len(groups))
+            for standing in standings(group, subject_of, progress):
+                current.add(standing)

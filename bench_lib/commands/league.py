@@ -1,6 +1,7 @@
 """The league: each loader library at its best setting, compared with the stock DataLoader."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import metadata
@@ -14,12 +15,14 @@ from ..errors import UsageError, unknown_name
 from ..runner.handle import Subject
 from ..stats.intervals import ALPHA, pooled_rate
 from ..system.capacity import usable_cores
-from .audit.precheck import Precheck, precheck
+from .audit.precheck import checks_at_once, precheck
 from .audit.storage_faults import Harm, built_in_harms, refuse_if_harmed
 from .common.copy_ceiling import copy_bytes_per_s
-from .compare import compare_subjects, judge_side
+from .compare import judge_side
 from .engine.budget import Budget, Progress, keeping
-from .engine.side import Side
+from .engine.lineup import Lineup
+from .engine.sets import Rule, run_sets
+from .engine.side import RESTLESS, Side
 from .engine.trials import TrialRun
 
 LIBRARIES: dict[str, tuple[str, Settings]] = {
@@ -36,9 +39,14 @@ LIBRARIES: dict[str, tuple[str, Settings]] = {
     "Lance": ("lance", {}),
     "Zephon": ("zephon", {}),
 }
-BUDGET_S = 12.0
+BUDGET_S = 5.0
 _TRIAL_SHARE = 0.1
 """Of an entry's budget, for each trial of the search."""
+_TURNS_SHARE = 0.15
+"""Of an entry's budget, for its time in each round."""
+_MOST_ROUNDS = 8
+_WAITERS = 4
+"""The workers or threads for each core, where they wait for a bucket."""
 _CLOSE = 0.75
 """Settings that reach this share of the best get a second trial, as one is easily that far off."""
 _SLOW_START_S = 5.0
@@ -95,61 +103,66 @@ def entrants(workloads: Sequence[str], settings: Settings) -> list[Entrant]:
     return found
 
 
-class League:
-    """Measures entrants, and checks what each distinct case delivers only once."""
+def standings(
+    entrants: Sequence[Entrant], subject_of: Callable[[Case], Subject], progress: Progress
+) -> list[Standing]:
+    """Find each entrant's best setting, and set them all against their baseline, which they share.
 
-    def __init__(self, subject_of: Callable[[Case], Subject]) -> None:
-        self._subject_of = subject_of
-        self._prechecked: dict[str, Precheck] = {}
-
-    def standing(self, entrant: Entrant, progress: Progress) -> Standing:
-        """Find an entrant's best setting, and compare that with the stock DataLoader.
-
-        A library that fails gives a standing with that status. Only wrong usage raises.
-        """
-        baseline = self._subject_of(entrant.baseline)
-        budget = Budget(baseline.options.budget or BUDGET_S, progress)
-        subjects = [self._subject_of(case) for case in _grid(entrant.case)]
-        sides = [Side(budget.apart_from_start_up(subject)) for subject in subjects]
-        # An entry that is cut short is not kept, so that a resumed league measures it again.
-        with keeping(list):
-            with budget.start_up():
-                harms = _harms(sides[0])
-            tried = _search([side for side in sides if not sides[0].error], budget)
-            # If no setting can run, the comparison gives the reason.
-            best = max(tried, key=_rate, default=sides[0])
-            if best.error and harms:
-                comparison = judge_side(best, Side(baseline), ALPHA)
-            else:
-                [comparison] = compare_subjects(
-                    [baseline, best.subject], budget=budget.share(1), checking=self._precheck_once
-                )
+    A library that fails gives a standing with that status. Only wrong usage raises.
+    """
+    stock = subject_of(entrants[0].baseline)
+    entry_s = stock.options.budget or BUDGET_S
+    budget = Budget(entry_s * len(entrants), progress)
+    baseline = Side(budget.apart_from_start_up(stock))
+    # Entries that are cut short are not kept, so that a resumed league measures them again.
+    with keeping(list):
+        searches = []
+        for entrant in entrants:
+            grid = [Side(budget.apart_from_start_up(subject_of(c))) for c in _grid(entrant.case)]
+            searches.append(_search(grid, budget, _TRIAL_SHARE * entry_s))
+        # If no setting can run, the first one gives the reason.
+        sides = [max(grid, key=_rate) for grid in searches]
+        tried = [{_parallelism(s.subject.case): _rate(s) for s in g if s.runs} for g in searches]
+        budget.announce("checking what is delivered")
+        with budget.start_up(), ThreadPoolExecutor(checks_at_once()) as pool:
+            baseline_check, *checks = pool.map(_check, [baseline, *sides])
+        lineup = Lineup([baseline, *sides], figures=False, alike=False)
+        budget.seconds = max(budget.seconds, budget.spent_s + budget.seconds / 2)
+        rule = Rule(most=_MOST_ROUNDS)
+        run_sets(
+            "comparing", lambda part: lineup.run_round(part, _TURNS_SHARE * entry_s), budget, rule
+        )
+    found = []
+    for entrant, side, rates, (audited, harms) in zip(entrants, sides, tried, checks, strict=True):
+        comparison = judge_side(side, baseline, ALPHA)
         standing = Standing(
-            **vars(comparison),
+            **vars(replace(comparison, audited=audited and baseline_check[0])),
             library=entrant.library,
-            version=_version(best.subject.case),
+            version=_version(side.subject.case),
             fetch=entrant.fetch,
-            tried={_parallelism(side.subject.case): _rate(side) for side in tried},
-            chosen=_parallelism(best.subject.case),
+            tried=rates,
+            chosen=_parallelism(side.subject.case),
         )
         standing = _with_harms(standing, harms)
-        return _with_costs(standing, best.runs) if tried and comparison.status == "ok" else standing
-
-    def _precheck_once(self, subject: Subject) -> Precheck:
-        # Its faults were tried before the search.
-        subject = replace(subject, case=catalogue.without_shaping(subject.case))
-        if subject.case.label not in self._prechecked:
-            self._prechecked[subject.case.label] = precheck(subject)
-        return self._prechecked[subject.case.label]
+        found.append(_with_costs(standing, side.runs) if standing.status == "ok" else standing)
+    return found
 
 
-def _harms(side: Side) -> list[Harm]:
-    """Try the bucket's faults, if it has any. A side that they harm drops out."""
-    harms = []
+def _check(side: Side) -> tuple[bool, list[Harm]]:
+    """Return whether it is seen to deliver the right samples, and what a bucket's faults do.
+
+    A side that delivers others drops out.
+    """
+    audited, harms = False, []
+    subject = side.subject
     with side.guarded():
-        harms = built_in_harms(side.subject)
-        refuse_if_harmed(harms)
-    return harms
+        if not side.error:
+            audited = precheck(
+                replace(subject, case=catalogue.without_shaping(subject.case))
+            ).audited
+            harms = built_in_harms(subject)
+            refuse_if_harmed(harms)
+    return audited and not (side.error or any(harm.doubt for harm in harms)), harms
 
 
 def _with_harms(standing: Standing, harms: list[Harm]) -> Standing:
@@ -163,47 +176,41 @@ def _with_harms(standing: Standing, harms: list[Harm]) -> Standing:
     )
 
 
-def _search(sides: list[Side], budget: Budget) -> list[Side]:
-    """Give each setting a trial, and those close to the best a second. Return those that ran."""
+def _search(sides: list[Side], budget: Budget, trial_s: float) -> list[Side]:
+    """Give each setting a trial, and those close to the best a second. Return the sides."""
 
     def try_each(chosen: list[Side]) -> None:
         for side in chosen:
-            budget.announce(f"trying {_parallelism(side.subject.case)}")
+            budget.announce(f"trying {side.subject.case.label}")
             with side.guarded():
-                side.runs.append(side.run_alone(budget.part(_TRIAL_SHARE * budget.seconds)))
+                side.runs.append(side.run_alone(budget.part(trial_s)))
 
+    if len(sides) == 1:
+        if not sides[0].subject.has_bucket:  # That is Ray.
+            sides[0].apart_because = RESTLESS
+        return sides
     try_each(sides)
-    tried = [side for side in sides if side.runs]
-    best = max(map(_rate, tried), default=0)
-    close = [side for side in tried if _rate(side) > _CLOSE * best]
+    best = max(map(_rate, sides))
+    close = [side for side in sides if _rate(side) > _CLOSE * best]
     if len(close) > 1 and all(side.runs[0].trial.first_batch_s < _SLOW_START_S for side in close):
         try_each(close)
-    return tried
+    return sides
 
 
-def _grid(case: Case) -> Iterator[Case]:
-    """Yield the case with each count of threads or workers that its library offers."""
+def _grid(case: Case) -> list[Case]:
+    """Return the case with each count of threads or workers that is worth a trial."""
     cores = usable_cores()
-    declared = catalogue.declared_settings(case.target)
-    if case.settings.get("storage") == "s3":
-        yield from _grid_for_a_bucket(case, cores, "threads" in declared)
-        return
-    yield case
-    for key in ("threads", "num_workers"):
-        for count in sorted({cores, cores // 4} - {0}) if key in declared else []:
-            yield Case(case.target, case.settings | {key: count})
-
-
-def _grid_for_a_bucket(case: Case, cores: int, has_threads: bool) -> Iterator[Case]:
-    """Waiting needs no core, so a library that reads by index also gets more than it has."""
     backend = case.target.split("/")[1]
-    if backend == "ray":  # It chooses its own tasks.
-        yield case
-    elif has_threads and (backend != "torchdata" or case.settings.get("api") == "nodes"):
-        yield from (Case(case.target, case.settings | {"threads": n * cores}) for n in (1, 8))
-    else:
-        counts = (cores, 4 * cores) if catalogue.keeps_order(case) else (cores,)
-        yield from (Case(case.target, case.settings | {"num_workers": n}) for n in counts)
+    keys = [k for k in ("threads", "num_workers") if k in catalogue.declared_settings(case.target)]
+    if backend == "ray":  # It chooses its own tasks, and takes long to start.
+        return [case]
+    if case.settings.get("storage") != "s3":
+        counts = sorted({cores, cores // 4} - {0})
+        return [case, *(Case(case.target, case.settings | {k: n}) for k in keys for n in counts)]
+    key = "num_workers" if backend == "torchdata" and "api" not in case.settings else keys[0]
+    # Waiting needs no core, so a library that asks for each sample gets more than there are.
+    by_index = catalogue.keeps_order(case) and backend != "datasets"
+    return [Case(case.target, case.settings | {key: cores * (_WAITERS if by_index else 1)})]
 
 
 def _parallelism(case: Case) -> str:
@@ -212,7 +219,8 @@ def _parallelism(case: Case) -> str:
 
 
 def _rate(side: Side) -> float:
-    return pooled_rate([(run.trial.samples, run.trial.seconds) for run in side.runs])
+    work = [(run.trial.samples, run.trial.seconds) for run in side.runs]
+    return pooled_rate(work) if work else 0
 
 
 def _version(case: Case) -> str | None:

@@ -17,8 +17,7 @@ from ..core.options import FEWEST_TRIALS, TARGET_BUDGET_S
 from ..runner.handle import Subject
 from ..stats import intervals
 from ..system.awake import cores_kept_awake
-from ..system.capacity import usable_cores
-from .audit.precheck import precheck
+from .audit.precheck import checks_at_once, precheck
 from .common import conditions
 from .common.entries import new_entry, with_error
 from .common.figures import with_figures
@@ -32,7 +31,6 @@ _WALK_SHARE = 0.2
 """Of a case's budget, for walking one epoch. Three trials do that."""
 _BUILT_IN_SURVEY_S = 0.1
 """Built-in cases reach their peak memory at once."""
-_MOST_CHECKED_AT_ONCE = 4
 _WEIGHT_WITH_WORKERS = 2.0
 _WEIGHTS = (0.5, 2.5)
 """The least and the most time that a case gets for its noise, beside the mean."""
@@ -211,7 +209,7 @@ def _check_all(sweeps: Sequence[Sweep]) -> None:
     """Check every case. Nothing is timed meanwhile, so plain built-in ones share the cores."""
     checks = {side: sweep.check for sweep in sweeps for side in sweep.reported}
     plain = [side for side in checks if _is_plain(side)]
-    with ThreadPoolExecutor(min(int(usable_cores()) or 1, _MOST_CHECKED_AT_ONCE)) as pool:
+    with ThreadPoolExecutor(checks_at_once()) as pool:
         list(pool.map(lambda side: checks.pop(side)(side), plain))
     for side, check in checks.items():
         check(side)

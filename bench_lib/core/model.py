@@ -155,7 +155,7 @@ class Entry:
     """The wait that dlbench added to each sample, for the setting `latency`."""
     set_aside: SetAside | None = field(default=None, kw_only=True)
     """None where no sandbox was used."""
-    bucket: Shaping | None = field(default=None, kw_only=True)
+    s3: Shaping | None = field(default=None, kw_only=True)
     """How its simulated bucket was set to behave. None if it had none."""
 
 

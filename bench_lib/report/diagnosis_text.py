@@ -51,10 +51,10 @@ def pace_text(diagnosis: Diagnosis) -> str | None:
 
 
 def requests_text(diagnosis: Diagnosis) -> str | None:
-    if not (diagnosis.bucket and diagnosis.requests_per_sample):
+    if not (diagnosis.s3 and diagnosis.requests_per_sample):
         return None
     text = (
-        f"{bucket_text(diagnosis.bucket)} Requests: {diagnosis.requests_per_sample:.2g} a "
+        f"{bucket_text(diagnosis.s3)} Requests: {diagnosis.requests_per_sample:.2g} a "
         f"sample, and {diagnosis.in_flight:.1f} in flight"
     )
     if diagnosis.needed_in_flight:

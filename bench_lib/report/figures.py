@@ -171,8 +171,8 @@ def comparison_notes(comparison: Comparison, wording: Wording = as_flags) -> lis
         comparison.audited or comparison.audit_verdict or comparison.checks
     ):
         notes.append(NOT_AUDITED)
-    if comparison.bucket and comparison.status == "ok":
-        notes.append(bucket_text(comparison.bucket))
+    if comparison.s3 and comparison.status == "ok":
+        notes.append(bucket_text(comparison.s3))
     return [*map(wording, notes), *comparison.warnings]
 
 

@@ -53,7 +53,7 @@ def league_view(standings: Iterable[Standing]) -> RenderableType:
         ceiling = ceiling_ratio(group)
         limit = f"; a plain copy is x {ratio(ceiling)}" if ceiling else ""
         parts.append(Text(f"\nAgainst {baseline}{limit}", "bold"))
-        parts += [Text(bucket_text(bucket), "dim")] if (bucket := group[0].bucket) else []
+        parts += [Text(bucket_text(bucket), "dim")] if (bucket := group[0].s3) else []
         for fetch, title in FETCHES.items():
             titles = "setting", "samples/s", "ratio (95% interval)", "first batch", "memory"
             last = "under faults" if has_faults(group[0]) else "conversion"
@@ -67,7 +67,7 @@ def league_view(standings: Iterable[Standing]) -> RenderableType:
 
 
 def has_faults(standing: Standing) -> bool:
-    return bool(standing.bucket and standing.bucket.has_faults)
+    return bool(standing.s3 and standing.s3.has_faults)
 
 
 def harm_text(standing: Standing) -> str:

@@ -76,7 +76,7 @@ def _results_view(results: Sequence[Result], wording: Wording, width: int) -> Re
     keys["Audited, and found sound."] = bool(own) and all(result.audited for result in own)
     parts += [Text(wording(key), "dim") for key, applies in keys.items() if applies]
     notes = [(r.label, f"{r.status}: {r.reason}") for r in results if r.reason]
-    notes += [(result.label, bucket_text(result.bucket)) for result in measured if result.bucket]
+    notes += [(result.label, bucket_text(result.s3)) for result in measured if result.s3]
     notes += [(result.label, warning) for result in results for warning in result.warnings]
     return Group(*parts, *notes_view(notes, [result.label for result in measured]))
 

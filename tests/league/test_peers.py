@@ -3,7 +3,7 @@
 import ipaddress
 import threading
 from collections import Counter
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import psutil
@@ -145,8 +145,8 @@ def test_it_delivers_the_same_from_a_bucket(launcher, small, library):
 def test_a_league_with_faults_says_what_each_library_loses(launcher, monkeypatch):
     monkeypatch.setattr(league, "LIBRARIES", {"WebDataset": LIBRARIES["WebDataset"]})
     [entrant] = league.entrants(["token-file"], {"storage": "s3", "s3_resets": 1e-9})
-    table = league.League(lambda case: in_fresh_processes(case, Options(budget=2), launcher))
-    standing = table.standing(entrant, silent)
+    subject_of = partial(in_fresh_processes, options=Options(budget=2), launcher=launcher)
+    [standing] = league.standings([entrant], subject_of, silent)
     assert (standing.status, standing.ratio) == ("invalid", None)
     assert harm_text(standing) != "0 lost"
     assert "requests had the body cut short" in standing.reason

@@ -98,7 +98,7 @@ class CopyWindow:
 
     def _obstacle(self) -> str | None:
         if not self._wanted:
-            return "--no-transfer was given"
+            return "the profiler was turned off"
         if self._has_rival or torch_internals.is_profiling():
             return _PROFILES_ITSELF
         version = tuple(map(int, torch.version.cuda.split("."))) if torch.version.cuda else None

@@ -14,6 +14,7 @@ from ...core.model import AuditVerdict, Case
 from ...core.wording import command
 from ...errors import InvalidError, LoaderError, UnsupportedError
 from ...runner.handle import Subject
+from ...system.capacity import usable_cores
 from ..engine.budget import Budget
 from .audit import audit_subject
 from .differences import is_padding, uneven_ranks
@@ -25,6 +26,7 @@ from .walking import EpochLimit, walking
 _STREAM = EpochLimit(samples=12_000, batches=400)
 """A stream shards itself and drops its own tails, so the default ones are walked to their end."""
 _FEWEST_BATCHES = 4
+_MOST_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,11 @@ class Precheck:
     verdict: AuditVerdict | None = None
     """Of the audit that the user asked for."""
     warnings: tuple[str, ...] = ()
+
+
+def checks_at_once() -> int:
+    """Return how many built-in cases may be checked side by side, since nothing is timed then."""
+    return min(int(usable_cores()) or 1, _MOST_AT_ONCE)
 
 
 def precheck(subject: Subject) -> Precheck:

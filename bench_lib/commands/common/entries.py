@@ -22,7 +22,7 @@ def new_entry(kind: type[Kind], subject: Subject, **fields: Any) -> Kind:
     settings = catalogue.all_settings(case)
     fields |= {"in_process": subject.in_process, "simulated_latency_s": _simulated_latency(subject)}
     if subject.has_bucket:
-        fields["bucket"] = Shaping.of(case.settings)
+        fields["s3"] = Shaping.of(case.settings)
     return kind(case.target, case.label, settings, "ok", **fields)
 
 

@@ -20,6 +20,8 @@ from ...system.process_tree import ProcessTree
 from . import rclone
 from .proxy import Endpoint
 
+_READ_AHEAD_BYTES = 2**20
+"""With less than a piece of a body, the connection to rclone is paused several times for each."""
 _BACKLOG = 4096
 """A connection that finds the queue full is tried again only after a second."""
 
@@ -72,6 +74,7 @@ class _Server:
             connector=UnixConnector(str(socket), limit=0),
             timeout=ClientTimeout(),
             auto_decompress=False,
+            read_bufsize=_READ_AHEAD_BYTES,
             skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent"),
         )
 

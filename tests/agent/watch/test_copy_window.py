@@ -189,7 +189,7 @@ def test_a_profiler_that_is_switched_off_is_no_rival(watching, job):
 @pytest.mark.parametrize(
     ("flags", "batches", "reason"),
     [
-        ({"transfer": False}, 40, "--no-transfer was given"),
+        ({"transfer": False}, 40, "the profiler was turned off"),
         ({"rank": 1, "world_size": 2}, 40, "only rank 0 is profiled"),
         ({}, 10, "it is profiled only after 16 batches"),
     ],
