@@ -14,6 +14,7 @@ from ...agent.timing.requests import (
     TimeReference,
     TimeSlice,
 )
+from ...core.buckets import Shaping
 from ...core.model import Trial
 from ...errors import LoaderError
 from ...runner.handle import Subject, TrialHandle
@@ -36,6 +37,8 @@ _BEARABLE_WARM_UP_S = 1.0
 """A warm-up is cut short only if it would take longer than this, and than the trial's time."""
 _BEARABLE_WITHOUT_A_BUDGET_S = 10.0
 _LONGEST_WAIT_FOR_REQUESTS_S = 5.0
+_FEWEST_LATENCIES = 15
+"""Requests that begin together end together, so a short turn may hold a burst more or fewer."""
 
 
 @dataclass(frozen=True)
@@ -227,8 +230,14 @@ def run_alone(
         probing_s = 0.0
         if probes and trial.warmup.epoch_s is None:
             probing_s = _PROBING_SHARE * budget.left_s
+        seconds = time_for_turns(budget) - probing_s
+        if subject.has_bucket:
+            latency_s = Shaping.of(subject.case.settings).latency_s
+            seconds = max(seconds, _FEWEST_LATENCIES * latency_s)
+            if not (trial.warmup.prefetch.drain or trial.warmup.prefetch.too_slow or not latency_s):
+                handle.request(TimeSlice(2 * latency_s))  # Empties any queue that it does not show.
         before = handle.tree.usage()
-        _take_long_turns(trial, Budget(time_for_turns(budget) - probing_s), whole_epochs)
+        _take_long_turns(trial, Budget(seconds), whole_epochs)
         if before.traffic:
             _go_on_until_it_reads(trial, before)
         usage = handle.tree.usage().since(before)
