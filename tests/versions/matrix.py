@@ -66,7 +66,7 @@ def interpreter(name):
 
 def run_tests(name, pytest_arguments):
     """Make an environment if need be, run the tests in it, and return whether they passed."""
-    options = "-p", "no:cacheprovider", "-q", "-m", "not slow and not gpu"
+    options = "-p", "no:cacheprovider", "-q", "-m", "not slow and not gpu and not media"
     tests = TESTS + FLOOR_TESTS if name == "floors" else TESTS
     variables = {"PYTHONPATH": str(ROOT), "PYTHONNOUSERSITE": "1"}
     done = subprocess.run(
