@@ -1,58 +1,17 @@
 """The built site in real Chromium. Every test also fails on a console error or a stray request."""
 
 import csv
-import shutil
-import threading
 from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
 
 from bench_lib.core.model import Estimate
-from bench_lib.report.dashboard.collect import collect
 from bench_lib.report.dashboard.sections import SECTIONS
-from bench_lib.report.dashboard.serve import server
-from bench_lib.report.dashboard.site import build
-from tests.report.dashboard.synthetic import HOSTILE, commit, result, save, showcase
-from tests.report.dashboard.test_watched import SAMPLE as WATCHED_RUN
+from tests.report.dashboard.synthetic import HOSTILE, commit, result, save
 
 pytestmark = pytest.mark.slow
 FASTEST = "#fastest-for-each-workload tbody tr:visible"
-expect.set_options(timeout=120_000)
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("dashboard")
-    showcase(folder / "results")
-    (folder / "results" / "watched").mkdir()
-    shutil.copy(WATCHED_RUN, folder / "results" / "watched")
-    build(collect(folder / "results"), folder / "site")
-    return folder / "site"
-
-
-@pytest.fixture(scope="module")
-def served(site):
-    """The site under a sub-path."""
-    with server(site.parent, 0) as listening:
-        threading.Thread(target=listening.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{listening.server_port}/site"
-        listening.shutdown()
-
-
-@pytest.fixture
-def page(browser, site, served):
-    problems, requests = [], []
-    with browser.new_context(viewport={"width": 390, "height": 800}) as context:
-        page = context.new_page()
-        page.on("console", lambda line: line.type in ("error", "warning") and problems.append(line))
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda request: requests.append(request.url))
-        yield page
-    assert problems == []
-    assert [url for url in requests if not url.startswith((site.as_uri(), served))] == []
-
-
 RELEASED_PAGES = {"index", "scaling", "ranks", "delivery", "waits", "memory", "history", "results"}
 RELEASED_PAGES |= {"comparisons", "audits", "diagnoses", "league"}
 PAGES = sorted(RELEASED_PAGES | {section.slug for section in SECTIONS} | {"loader-feed"})
@@ -135,12 +94,11 @@ def test_a_regression_leads_by_keyboard_to_a_chart_that_follows_the_theme(page, 
     assert "theme=dark" in page.url
 
 
-def test_one_wild_interval_does_not_flatten_a_history(page, site, tmp_path):
+def test_one_wild_interval_does_not_flatten_a_history(page, built, tmp_path):
     for index, high in enumerate((110, 9_000)):
         wide = replace(result("mock-gpt/torch", 100), samples_per_s=Estimate(100, 90, high))
         save(tmp_path / "results", index, [wide])
-    build(collect(tmp_path / "results"), site / "wild")
-    page.goto(f"{site.as_uri()}/wild/history.html")
+    page.goto(f"{built()}/history.html")
     page.locator(".strip > summary").click()
     expect(page.locator(".ytick").last).to_have_text("150")
 
