@@ -23,9 +23,11 @@ class Tags:
     source: str
     text: str = ""
     """What the search matches, besides the item's own words."""
-    shown: Literal["always", "by-source", "unfiltered", "filtered"] = "always"
+    shown: Literal["always", "by-source", "unfiltered", "filtered", "exact"] = "always"
     """`by-source` is shown only when the reader picks its source. A summary of all loaders is
-    `unfiltered`, and gives way to the `filtered` ones of each when the reader narrows the view."""
+    `unfiltered`, and gives way to the `filtered` ones of each when the reader narrows the view.
+    `exact` speaks of all that is in view, so it shows only when its loader and source are the very
+    ones chosen, and never in a search."""
 
 
 class Sparkline(NamedTuple):

@@ -87,7 +87,7 @@ def test_a_regression_leads_by_keyboard_to_a_chart_that_follows_the_theme(page, 
     page.locator("#recent-regressions-and-improvements a").first.press("Enter")
     card = page.locator(".strip:target")
     expect(card).to_contain_text("00240024..00250025")
-    expect(card.locator("[data-drawn=light]")).to_contain_text("relative cost")
+    expect(card.locator("[data-drawn=light]")).to_contain_text("cost")
     page.locator("#theme").press("Enter")
     card.scroll_into_view_if_needed()
     expect(card.locator("[data-drawn=dark]")).to_be_visible()

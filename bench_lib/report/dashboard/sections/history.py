@@ -29,8 +29,7 @@ def blocks(collected: Collected) -> list[Block]:
     steps.sort(key=lambda pair: pair[0].points[pair[1].position].date, reverse=True)
     intro = (
         "Changed cases come first; open a line for its chart and commits. Higher is faster. "
-        f"A step must reach {MIN_CHANGE:.0%} and stand clear of the noise. It is unconfirmed "
-        "until it has lasted, unless the figures are paired."
+        f"A step must reach {MIN_CHANGE:.0%} and stand clear of the noise."
     )
     older = "Newer libraries, or a newer revision of the workload, have started a new series."
     return [
@@ -54,10 +53,10 @@ def changes_table(title: str, steps: list[tuple[Series, Change]], intro: str = "
             Cell(label, cells.conditions(series.conditions).text, "name", link=link),
             _badge(change),
             Cell(commits, date, "name"),
-            Cell(basis, warnings=_warnings_around(series, change)),
+            Cell(basis),
         ]
         export: Fields = {"case": label, "speed_ratio": change.ratio, "commits": commits}
-        export |= {"confirmed": str(change.confirmed).lower(), "date": date, "read_from": basis}
+        export |= {"date": date, "read_from": basis}
         export |= cells.exported_conditions(series.conditions)
         rows.append(Row(shown, cells.tags([series]), export))
     return HtmlTable(title, ["Case", "Speed", "Commits", "Read from"], rows, intro)
@@ -139,8 +138,8 @@ def _outcome(series: Series) -> Cell:
         note += "" if change.recent else f", over {RECENT_POINTS} points ago"
         return replace(_badge(change), note=note)
     if trend.detectable is None:
-        return cells.badge("too few points")
-    return cells.badge("no step", note=f"a drop of {trend.detectable:.0%} would show")
+        return cells.badge("not checked", note="no paired figures")
+    return cells.badge("no step", note=f"a drop of {trend.detectable:.0%} would usually show")
 
 
 def _badge(change: Change) -> Cell:
@@ -156,13 +155,7 @@ def _change_note(series: Series, change: Change, repository: Repository) -> tupl
     subject = repository.subjects.get(commit or "")
     sentences = [f"{commit_range(series, change)}, read from the {trend_of(series).basis}."]
     sentences += [f"First seen at “{subject}”."] if subject else []
-    return _badge(change), " ".join([*sentences, *_warnings_around(series, change)])
-
-
-def _warnings_around(series: Series, change: Change) -> list[str]:
-    """Return the warnings of the first point after a step, since they may explain it."""
-    result = series.points[change.position].result
-    return cells.first_sentences(cells.warnings_of(result)) if result else []
+    return _badge(change), " ".join(sentences)
 
 
 def _row(point: Point, repository: Repository) -> Row:

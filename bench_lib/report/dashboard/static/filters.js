@@ -54,7 +54,13 @@
     // Pages name a commit by its first eight digits.
     const words = q.value.toLowerCase().replace(/\b([0-9a-f]{8})[0-9a-f]+\b/g, "$1").match(/\S+/g) ?? [];
     const narrowed = onLoaderPage || Boolean(workload.value || source.value || words.length);
-    const shown = { always: true, "by-source": source.value || words.length, filtered: narrowed, unfiltered: !narrowed };
+    const shown = {
+      always: true,
+      "by-source": source.value || words.length,
+      filtered: narrowed,
+      unfiltered: !narrowed,
+      exact: !words.length && dataset.source === source.value && (onLoaderPage || dataset.workload === workload.value),
+    };
     return (
       shown[dataset.shown] &&
       [workload, source].every(({ name, value }) => !value || ["", value].includes(dataset[name])) &&
