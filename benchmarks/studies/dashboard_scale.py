@@ -56,7 +56,7 @@ def write_history(folder: Path, commits: int) -> None:
             "result_columns": COLUMNS,
             "results": {
                 "made.Up.track_seconds_per_sample": row([1e-4 * cost for cost in costs], 0.15),
-                "made.Up.track_relative_cost": row(costs, 0.03),
+                "made.Up.track_paired_cost": row(costs, 0.03),
                 "made.Up.track_first_batch": row([0.01] * len(LABELS), 0.15),
                 "made.Up.track_peak_memory": row([3e8] * len(LABELS), 0.01),
             },

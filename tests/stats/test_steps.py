@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from bench_lib.stats.steps import find_steps
+from bench_lib.stats.steps import detectable_drop, find_steps
 
 
 def noisy(levels, spread, seed=0):
@@ -11,20 +11,23 @@ def noisy(levels, spread, seed=0):
 
 
 def test_steps_are_found_with_their_size_and_place():
-    down, up = find_steps(noisy([100] * 20 + [80] * 20 + [120] * 3, 0.01))
+    down, up = find_steps(noisy([100] * 20 + [80] * 20 + [120] * 3, 0.01), [0.01] * 43)
     assert (down.last_before, down.position, down.first_after) == (19, 20, 20)
     assert (down.ratio, up.ratio) == pytest.approx((0.8, 1.5), rel=0.03)
     assert up.position == 40
+    assert down.remaining == pytest.approx(1.2, rel=0.03)
 
 
 @pytest.mark.parametrize("length", [6, 12, 40, 200])
 def test_noise_alone_seldom_makes_a_step(length):
-    alarms = sum(bool(find_steps(noisy([1] * length, 0.15, seed))) for seed in range(200))
+    histories = (noisy([1] * length, 0.15, seed) for seed in range(200))
+    alarms = sum(bool(find_steps(values, [0.15] * length)) for values in histories)
     assert alarms <= 2
 
 
 def test_the_range_holds_the_true_place_when_noise_blurs_it():
-    found = [find_steps(noisy([1] * 40 + [0.65] * 40, 0.15, seed)) for seed in range(100)]
+    histories = (noisy([1] * 40 + [0.65] * 40, 0.15, seed) for seed in range(100))
+    found = [find_steps(values, [0.15] * 80) for values in histories]
     caught = [steps[0] for steps in found if len(steps) == 1]
     assert sum(step.last_before < 40 <= step.first_after for step in caught) >= 90
     assert any(step.first_after - step.last_before > 1 for step in caught)
@@ -32,11 +35,28 @@ def test_the_range_holds_the_true_place_when_noise_blurs_it():
 
 @pytest.mark.parametrize(
     "levels",
-    [[], [1, 2], [1] * 30, [1] * 15 + [3, 3] + [1] * 15, [1] * 30 + [3], [1] * 15 + [1.03] * 15],
-    ids=["empty", "short", "flat", "spike", "last point only", "too small"],
+    [[], [1], [1] * 30, [1] * 15 + [1.03] * 15],
+    ids=["empty", "short", "flat", "too small"],
 )
 def test_no_step(levels):
-    assert find_steps(levels) == []
+    assert find_steps(levels, [0.01] * len(levels)) == []
+
+
+@pytest.mark.parametrize(
+    ("length", "error"), [(2, 0.02), (3, 0.05), (8, 0.01), (8, 0.05), (40, 0.03)]
+)
+def test_a_detectable_drop_usually_shows_and_half_of_it_seldom(length, error):
+    def times_shown(share):
+        errors = [error] * length
+        count = 0
+        for seed in range(100):
+            *earlier, last = values = noisy([1] * length, error, seed)
+            last *= 1 - share * detectable_drop(values, errors, 0)
+            count += bool(find_steps([*earlier, last], errors))
+        return count
+
+    assert times_shown(1) >= 70
+    assert times_shown(0.5) <= 20
 
 
 @pytest.mark.parametrize("length", [1, 3, 7, 100])

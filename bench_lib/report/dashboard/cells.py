@@ -5,15 +5,19 @@ from dataclasses import fields, replace
 
 from ...commands.common.conditions import busy_machine
 from ...core import units
+from ...core.buckets import Shaping
+from ...core.labels import parse_label
 from ...core.model import Entry, Estimate, Finding, Record, Result, Status
-from ..figures import NO_MEASUREMENT
+from ...core.settings import format_settings
+from ..figures import NO_MEASUREMENT, bucket_text
 from ..terminal import as_text
 from ..views import view_of
 from .blocks import Card, Cell, Fields, Tags, Tone
-from .points import created
+from .points import created, interleaved
 from .series import SOURCES, Collected, Conditions, Series, grouped
 
 ABSENT = Cell("\N{EN DASH}", style="number", tone="quiet")
+NOT_INTERLEAVED = replace(ABSENT, note="not interleaved")
 _SEVERITY_TONES: dict[str, Tone] = {"error": "bad", "warning": "warn", "note": "quiet"}
 _SIZES = ("peak_memory_bytes", "peak_pinned_bytes", "peak_device_bytes")
 _ESTIMATES = [field.name for field in fields(Result) if field.type == Estimate | None]
@@ -36,13 +40,16 @@ def once_each(cards: Iterable[Card]) -> list[Card]:
     """Where several sources make the same chart, hide all but one behind the source filter."""
     shown = []
     for alike in grouped(cards, lambda card: (card.title, card.tags.machine)).values():
-        best = min(
-            alike, key=lambda c: (not c.chart, -len(c.exports), SOURCES.index(c.tags.source))
-        )
+        best = min(alike, key=_most_telling_first)
         for card in alike:
             spare = replace(card, tags=replace(card.tags, shown="by-source"))
             shown.append(card if card.tags.source == best.tags.source else spare)
     return shown
+
+
+def _most_telling_first(card: Card) -> tuple[object, ...]:
+    has_ratio = any(line.get("ratio") for line in card.exports)
+    return not card.chart, not has_ratio, -len(card.exports), SOURCES.index(card.tags.source)
 
 
 def commit_name(record: Record) -> str:
@@ -88,9 +95,15 @@ def conditions(conditions: Conditions, *more: str) -> Cell:
         f"torch {versions['torch']}" if "torch" in versions else None,
         f"revision {conditions.revision}" if conditions.revision else None,
         f"{units.duration(conditions.step_time_s)} step" if conditions.step_time_s else None,
+        bucket(conditions.bucket),
         *more,
     ]
     return Cell(" · ".join(filter(None, parts)), detail=_versions(conditions))
+
+
+def bucket(shaping: Shaping | None) -> str:
+    """Say how a simulated bucket was set, or nothing for local data."""
+    return bucket_text(shaping).replace("Simulated", "simulated").rstrip(".") if shaping else ""
 
 
 def ratio(value: Estimate | float) -> str:
@@ -144,15 +157,32 @@ def throughput(series: Series, fastest: float | None = None) -> Cell:
     return Cell(text, note, "number", bar=bar, warnings=warnings)
 
 
+def baseline_name(result: Result) -> str:
+    """Name the case that its stored ratio is over, as in `torch, defaults`."""
+    target, settings = parse_label(result.baseline or "")
+    words = [target] if target != result.case else []
+    unchanged = "as built"
+    if ":" not in target:
+        same_workload = target.partition("/")[0] == result.case.partition("/")[0]
+        words = [target.partition("/")[2] if same_workload else target]
+        unchanged = "defaults"
+    return ", ".join([*words, format_settings(settings) or unchanged])
+
+
+def within_noise(estimate: Estimate) -> bool:
+    return estimate.low <= 1 <= estimate.high
+
+
 def paired_ratio(result: Result) -> Cell:
-    """Show the ratio that a sweep stored, and what it is over."""
-    if result.ratio is None or result.baseline is None:
-        return ABSENT
+    """Show the ratio that a sweep stored, and what it is over. No page works out another."""
+    if result.ratio is None:
+        return ABSENT if interleaved(result) else NOT_INTERLEAVED
     if result.ratio.too_wide:
         return Cell(NO_MEASUREMENT, style="number", tone="quiet")
-    baseline = result.baseline.removeprefix(result.case).strip("[]") or "the default"
-    note = f"{interval(result.ratio, units.ratio)}\nover {baseline.replace(',', ', ')}"
-    return number(result.ratio, ratio, note)
+    noise = within_noise(result.ratio)
+    note = interval(result.ratio, units.ratio) + ", within noise" * noise
+    cell = number(result.ratio, ratio, f"{note}\nover {baseline_name(result)}")
+    return replace(cell, tone="quiet" if noise else "good" if result.ratio.value > 1 else "")
 
 
 def caveats(series: Sequence[Series], name: Callable[[Series], str]) -> list[tuple[Cell, str]]:
@@ -223,6 +253,7 @@ def exported_conditions(conditions: Conditions) -> Fields:
         "revision": conditions.revision,
         "step_time_s": conditions.step_time_s,
         "in_process": str(conditions.in_process).lower(),
+        "bucket": bucket(conditions.bucket),
     }
 
 

@@ -9,15 +9,17 @@ from pathlib import Path
 from typing import TypeVar
 
 from ...core import catalogue
+from ...core.buckets import Shaping
 from ...core.labels import parse_label
 from ...core.model import Case, Environment, Estimate, Record, Result
 from ...core.privacy import Publisher, scrub
 from ...errors import UsageError
 from ...store import asv_results, pytest_results, records
 from ...store.kinds import KINDS
+from . import image_studies
 from .faults import FailedAudits
-from .identity import identify, module_aliases, reading_order
-from .points import Point, code_of, created, with_figures
+from .identity import identify, module_aliases, reading_order, script_aliases
+from .points import Point, code_of, created, interleaved, with_figures
 from .repository import read_repository
 from .series import Collected, Conditions, Series, Source, grouped
 
@@ -54,9 +56,11 @@ def collect_with_publisher(results: Path) -> tuple[Collected, Publisher]:
     ]
     stored.sort(key=created)
     asv_files = list(readable(asv_results.paths(results / "asv"), asv_results.read))
+    studies = list(readable(results.glob("images/*.json"), image_studies.read))
     public = _publisher(stored, asv_files)
     # An earlier release may have stored a secret.
     stored = [replace(r, entries=tuple(map(public, r.entries))) for r in stored]
+    stored = [_with_checked_results(record) for record in stored]
     measured = {file.commit for file in asv_files} | _commits_in(stored)
     repository = read_repository(results, measured)
     series = _from_records(stored, repository.order)
@@ -64,14 +68,16 @@ def collect_with_publisher(results: Path) -> tuple[Collected, Publisher]:
     series += _from_asv(asv_files, repository.order, series, environments, public)
 
     entries = [*(s.result for s in series), *(e for record in stored for e in record.entries)]
-    aliases = module_aliases(identify(entry, {}).loader for entry in entries)
+    names = {identify(entry, {}).loader for entry in entries}
+    aliases = module_aliases(names) | script_aliases(names)
     faults = FailedAudits(stored, partial(identify, aliases=aliases))
     series = [_judged(replace(s, identity=identify(s.result, aliases)), faults) for s in series]
     series.sort(
         key=lambda s: (reading_order(s.loader), s.result.case, len(s.given), s.result.label)
     )
     faulty = faults.standing()
-    return Collected(series, stored[::-1], skipped, {}, aliases, repository, faulty), public
+    collected = Collected(series, stored[::-1], skipped, {}, aliases, repository, faulty, studies)
+    return collected, public
 
 
 def conditions_of(record: Record) -> Conditions:
@@ -115,23 +121,47 @@ def _dated(record: Record) -> Record:
     return record
 
 
+def _with_checked_results(record: Record) -> Record:
+    buckets = {result.label: _bucket(result) for result in record.entries_of(Result)}
+    entries = (
+        _with_fair_ratio(_checked(entry), buckets) if isinstance(entry, Result) else entry
+        for entry in record.entries
+    )
+    return replace(record, entries=tuple(entries))
+
+
+def _with_fair_ratio(result: Result, buckets: dict[str, Shaping | None]) -> Result:
+    """Drop a sweep's ratio unless both sides took turns, and read from like storage."""
+    if result.baseline in buckets and buckets[result.baseline] != _bucket(result):
+        return replace(result, baseline=None, ratio=None)
+    return result if interleaved(result) else replace(result, ratio=None)
+
+
+def _bucket(result: Result) -> Shaping | None:
+    """asv stores only a label, so a built-in case's bucket is also read from its settings."""
+    if result.s3 is None and ":" not in result.case and result.settings.get("storage") == "s3":
+        with suppress(UsageError):
+            return Shaping.of(result.settings)
+    return result.s3
+
+
 def _from_records(stored: list[Record], order: dict[str, int]) -> list[Series]:
     measured: dict[tuple[Conditions, str], list[Point]] = defaultdict(list)
     for record in stored:
         shared = conditions_of(record)
         date = created(record)
-        for result in map(_checked, record.entries_of(Result)):
+        for result in record.entries_of(Result):
             conditions = shared._replace(
                 revision=result.revision,
                 step_time_s=result.step_time_s,
                 in_process=result.in_process,
+                bucket=_bucket(result),
             )
             point = Point(
                 *code_of(record),
                 date,
                 result.status,
                 result.samples_per_s,
-                _value(result.relative_cost),
                 _value(result.first_batch_s),
                 result.peak_memory_bytes,
                 record=record,
@@ -186,7 +216,6 @@ def _from_asv(
                 file.date,
                 case.status,
                 case.samples_per_s,
-                case.relative_cost,
                 case.first_batch_s,
                 case.peak_memory_bytes,
                 case.paired_cost,
@@ -199,7 +228,7 @@ def _from_asv(
         alike = explained.get((label, points[-1].status), [])
         borrowed = alike[-1].result.reason if alike else None
         result = _asv_result(label, revision, points[-1], borrowed)
-        conditions = shared._replace(revision=revision)
+        conditions = shared._replace(revision=revision, bucket=_bucket(result))
         series.append(Series(conditions, points, result, identify(result, {})))
     return series
 

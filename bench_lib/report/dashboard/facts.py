@@ -9,10 +9,12 @@ from ...core.watched import WatchedRun
 from ..audit_text import verdict_of
 from . import cells
 from .blocks import Cell
-from .changes import trend_of
+from .changes import checked_series, since, trend_of
 from .identity import reading_order
+from .jobs import bad_ending, wait_share
 from .points import created
-from .series import Collected, Series, grouped
+from .repository import Repository
+from .series import Collected, Series, count_cases, grouped
 
 
 @dataclass
@@ -32,7 +34,8 @@ def facts_of(collected: Collected) -> dict[tuple[str, str], Facts]:
     """Return the facts by loader and machine, in the order in which loaders are listed."""
     facts: dict[tuple[str, str], Facts] = defaultdict(Facts)
     for key, own in grouped(collected.current, lambda s: (s.loader, s.conditions.machine)).items():
-        facts[key] = Facts(own, [s.last.date for s in own], {"History": _history(own)})
+        history = _history(own, collected.repository)
+        facts[key] = Facts(own, [s.last.date for s in own], {"History": history})
     audits = {}
     for record in reversed(collected.records):
         for entry in record.entries:
@@ -43,8 +46,12 @@ def facts_of(collected: Collected) -> dict[tuple[str, str], Facts]:
                 audits[loader] = audit_outcome(entry)
             elif isinstance(entry, Diagnosis):
                 known.outcomes["Diagnosis"] = _diagnosis(entry)
-            elif isinstance(entry, WatchedRun):
-                known.outcomes["Watched"] = _watched(entry)
+    jobs = grouped(
+        collected.latest(WatchedRun),
+        lambda pair: (collected.loader_of(pair[1]), pair[0].environment.machine),
+    )
+    for key, pairs in jobs.items():
+        facts[key].outcomes["Watched"] = _watched([run for _, run in pairs])
     for failure in collected.failed_audits:
         audits[failure.identity.loader] = cells.badge("faulty", "bad", ", ".join(failure.errors))
     for (loader, _), known in facts.items():
@@ -63,17 +70,14 @@ def audit_outcome(audit: Audit) -> Cell:
     return cells.badge(verdict, "bad" if verdict == "faulty" else "good", codes)
 
 
-def _history(series: list[Series]) -> Cell:
-    trends = [trend_of(s) for s in series]
-    worst = max(trends, key=lambda trend: trend.drop or 0)
-    if worst.drop:
-        text = f"{worst.drop:.0%} slower"
-        return (
-            cells.badge(text, "bad")
-            if worst.confirmed
-            else cells.badge(text, "warn", "unconfirmed")
-        )
-    return cells.badge("no drop seen" if any(t.detectable for t in trends) else "too few points")
+def _history(series: list[Series], repository: Repository) -> Cell:
+    worst = max(series, key=lambda s: trend_of(s).drop or 0)
+    if drop := trend_of(worst).drop:
+        return cells.badge(f"{drop:.0%} slower", "bad", f"{worst.result.label}, {since(worst)}")
+    if checked := checked_series(series, repository):
+        cases = cells.counted(count_cases(series), "case")
+        return cells.badge("no drop seen", note=f"in {count_cases(checked):,} of {cases}")
+    return cells.badge("not checked")
 
 
 def _diagnosis(diagnosis: Diagnosis) -> Cell:
@@ -85,8 +89,12 @@ def _diagnosis(diagnosis: Diagnosis) -> Cell:
     return cells.badge(text, "warn" if serious else "quiet", ", ".join(codes))
 
 
-def _watched(run: WatchedRun) -> Cell:
-    loader = run.loaders[0] if run.loaders else None
-    if loader is None or loader.wait_share is None or loader.in_thread:
+def _watched(runs: list[WatchedRun]) -> Cell:
+    """Speak of the worst of a script's jobs."""
+    if endings := [ending for run in runs if (ending := bad_ending(run))]:
+        return min(endings, key=lambda ending: ending.tone != "bad")
+    shares = [share for run in runs if (share := wait_share(run)) is not None]
+    if not shares:
         return cells.badge("wait unknown")
-    return cells.badge(f"waited {loader.wait_share:.1%}")
+    note = f"the worst of {len(runs)} jobs" if len(runs) > 1 else ""
+    return cells.badge(f"waited {max(shares):.1%}", note=note)

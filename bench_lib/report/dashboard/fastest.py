@@ -7,7 +7,7 @@ from . import cells, gains
 from .blocks import Cell, HtmlTable, Row
 from .comparable import ComparableGroup, comparable_groups, method
 from .identity import page_of
-from .lineup import GainTable, line_up
+from .lineup import Lineup, gain, line_up, paired_gains
 from .series import SOURCES, Collected, Series, grouped
 
 _FEWEST_RIVALS_OF_A_VARIANT = 3
@@ -21,23 +21,26 @@ _COSTS = {
 def fastest_table(collected: Collected) -> HtmlTable:
     columns = ["Loader", "Fastest way", "Samples/s", "Gain"]
     columns += ["Peak memory", "CPU time", "First batch"]
-    intro = (
-        "Only cases that deliver the same batches on one commit compete, and none that failed an "
-        "audit. CPU time is for 1,000 samples, workers included."
-    )
+    intro = "Only cases that deliver the same batches compete. CPU time is for 1,000 samples."
     rows = []
     loaders = grouped(_still_ranked(collected), lambda s: (s.loader, s.conditions.machine))
     for series in loaders.values():
         sources = grouped(series, lambda s: s.conditions.source)
-        fullest = min(sources, key=lambda name: (-len(sources[name]), SOURCES.index(name)))
-        for source, measured in sources.items():
+        fullest = min(sources.values(), key=_most_telling_first)
+        for measured in sources.values():
             groups = comparable_groups(measured)
             has_plain = any(map(_plain, groups))
             for group, rivals in groups.items():
-                contested = sum(s.ok for s in rivals) >= _FEWEST_RIVALS_OF_A_VARIANT
+                fewest = 2 if group.conditions.bucket else _FEWEST_RIVALS_OF_A_VARIANT
+                contested = sum(s.ok for s in rivals) >= fewest
                 if _plain(group) or contested or not has_plain:
-                    rows.append(_row(group, line_up(collected, rivals), spare=source != fullest))
+                    rows.append(_row(group, line_up(rivals), spare=measured is not fullest))
     return HtmlTable("Fastest for each workload", columns, rows, intro)
+
+
+def _most_telling_first(measured: list[Series]) -> tuple[object, ...]:
+    source = measured[0].conditions.source
+    return not any(map(gain, measured)), -len(measured), SOURCES.index(source)
 
 
 def _still_ranked(collected: Collected) -> list[Series]:
@@ -58,18 +61,17 @@ def _plain(group: ComparableGroup) -> bool:
     return not group.variant and not group.conditions.step_time_s
 
 
-def _row(group: ComparableGroup, lineup: GainTable, spare: bool) -> Row:
+def _row(group: ComparableGroup, lineup: Lineup, spare: bool) -> Row:
     best = (lineup.ranked or lineup.cases)[0]
     name = Cell(group.title, gains.subtitle(lineup).text, "name", link=page_of(group.loader))
     tags = replace(cells.tags(lineup.cases), shown="by-source" if spare else "always")
-    export = gains.exported(lineup, best)
-    baseline = lineup.baseline
-    if baseline is None:
+    export = gains.exported(best)
+    if not lineup.ranked:
         way = Cell("none can be ranked", method(best), "prose", "quiet")
         return Row([name, way, cells.throughput(best), *[cells.ABSENT] * 4], tags, export)
     costs = []
     for key, write in _COSTS.items():
-        usual = getattr(baseline.result, key) if baseline is not best else None
+        usual = getattr(best.baseline, key, None)
         note = f"baseline {cells.number(usual, write).text}" if usual else ""
         costs.append(cells.number(getattr(best.result, key), write, note))
     faulty = [
@@ -80,34 +82,36 @@ def _row(group: ComparableGroup, lineup: GainTable, spare: bool) -> Row:
     return Row([name, way, cells.throughput(best), _gain(lineup, best), *costs], tags, export)
 
 
-def _standing(lineup: GainTable) -> str:
+def _standing(lineup: Lineup) -> str:
+    """Say how many it beat, and which of them not for certain."""
     best, *others = lineup.ranked
     if not others:
         return ""
 
     def is_close(case: Series) -> bool:
-        if lineup.baseline in (best, case):
-            return not lineup.gains[case if best is lineup.baseline else best].clear
-        ours = lineup.gains[best]
-        theirs = lineup.gains[case]
-        if ours.paired and theirs.paired:
-            return theirs.ratio.high >= ours.ratio.low
-        return case.rate.high >= best.rate.low
+        ours, theirs = paired_gains(best, case) or (best.rate, case.rate)
+        return theirs.high >= ours.low
 
-    text = f"best of {len(others) + 1}"
-    if close := list(filter(is_close, others)):
-        more = f" and {len(close) - 1} more" if len(close) > 1 else ""
-        text += f"; within noise of {method(close[0])}{more}"
-    return text
+    doubts = {
+        "within noise of": [case for case in others if is_close(case)],
+        "not interleaved with": [case for case in others if not paired_gains(best, case)],
+    }
+    parts = [f"best of {len(others) + 1}"]
+    for words, cases in doubts.items():
+        if cases:
+            more = f" and {len(cases) - 1} more" if len(cases) > 1 else ""
+            parts.append(f"{words} {method(cases[0])}{more}")
+    return "; ".join(parts)
 
 
-def _gain(lineup: GainTable, best: Series) -> Cell:
-    """Show the best case's gain or, where nothing beats the baseline, the next case's ratio."""
-    assert lineup.baseline is not None
-    if not lineup.gains:
-        return cells.paired_ratio(best.result)
-    if best is not lineup.baseline:
-        return gains.gain_cell(lineup, best, f"over {method(lineup.baseline)}")
-    second = lineup.ranked[1]
-    note = f"{method(second)}: {gains.gain_text(lineup.gains[second])}"
+def _gain(lineup: Lineup, best: Series) -> Cell:
+    """Show the best case's gain or, where it is the baseline, the next case's ratio over it."""
+    behind = [case for case in lineup.ranked[1:] if gain(case) and case.baseline is best.result]
+    if best.result.ratio or not behind:
+        cell = gains.gain_cell(lineup, best)
+        rivals = [case.result.label for case in (*lineup.cases, *lineup.left_out)]
+        if gain(best) and best.result.baseline not in rivals:
+            return replace(cell, note=f"{cell.note}, of another variant")
+        return cell
+    note = f"{method(behind[0])}: {gains.gain_text(behind[0])}"
     return Cell("is the baseline", note, "number", "quiet")

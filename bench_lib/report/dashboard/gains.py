@@ -2,44 +2,51 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 
 from ...core import units
 from . import cells
 from .blocks import Cell, Fields, HtmlTable, Row
-from .lineup import Gain, GainTable
+from .lineup import Lineup, gain, paired_gains
 from .series import Series
 
 Namer = Callable[[Series], str]
 
 
-def gain_text(gain: Gain) -> str:
-    """Such as `x 1.36 (1.33 to 1.39)`. Only an interleaved ratio has an interval."""
-    if gain.paired:
-        return cells.ratio(gain.ratio)
-    return f"{cells.ratio(gain.ratio.value)} ({_doubts(gain)})"
+def gain_text(case: Series) -> str:
+    """Write its gain, as in `x 1.36 (1.33 to 1.39) over torch, defaults`, or else nothing."""
+    if (ratio := gain(case)) is None:
+        return ""
+    noise = "; within noise" * cells.within_noise(ratio)
+    return f"{cells.ratio(ratio)} over {cells.baseline_name(case.result)}{noise}"
 
 
-def gain_cell(lineup: GainTable, case: Series, over: str = "") -> Cell:
-    if case is lineup.baseline:
-        return Cell("the baseline", style="number", tone="quiet")
-    if (gain := lineup.gains.get(case)) is None:
+def gain_cell(lineup: Lineup, case: Series) -> Cell:
+    if not case.rankable:
         return cells.ABSENT
-    note = f"{cells.interval(gain.ratio, units.ratio)}, paired" if gain.paired else _doubts(gain)
-    cell = cells.number(gain.ratio, cells.ratio, "\n".join(filter(None, [note, over])))
-    better = gain.ratio.value > 1
-    return replace(cell, tone="quiet" if not gain.clear else "good" if better else "")
+    if case.result.ratio:
+        return cells.paired_ratio(case.result)
+    if lineup.is_baseline(case):
+        return Cell("the baseline", style="number", tone="quiet")
+    return cells.NOT_INTERLEAVED if len(lineup.ranked) > 1 else cells.ABSENT
 
 
-def subtitle(lineup: GainTable) -> Cell:
+def subtitle(lineup: Lineup) -> Cell:
     case = lineup.cases[0]
     return cells.conditions(case.conditions, case.last.name)
 
 
-def notes(lineup: GainTable, name: Namer) -> list[tuple[Cell, str]]:
-    return [*cells.caveats(lineup.cases, name), *cells.notes("other code", left_out(lineup, name))]
+def notes(lineups: list[Lineup], name: Namer) -> list[tuple[Cell, str]]:
+    """Return what a reader of a chart of these lineups must know."""
+    found = cells.caveats([case for lineup in lineups for case in lineup.cases], name)
+    found += cells.notes("other code", (s for lineup in lineups for s in left_out(lineup, name)))
+    if any(not paired_gains(*pair) for lineup in lineups for pair in pairwise(lineup.ranked)):
+        drift = "Some of these were timed apart, and the machine's speed may have drifted between."
+        found += cells.notes("not interleaved", [drift])
+    return found
 
 
-def left_out(lineup: GainTable, name: Namer) -> list[str]:
+def left_out(lineup: Lineup, name: Namer) -> list[str]:
     """Say which cases were last measured on other code, if any."""
     if not lineup.left_out:
         return []
@@ -47,7 +54,7 @@ def left_out(lineup: GainTable, name: Namer) -> list[str]:
     return [f"Not compared, as it is not of {lineup.cases[0].last.name}: {cases}."]
 
 
-def figures(lineups: list[GainTable], name: Namer) -> HtmlTable:
+def figures(lineups: list[Lineup], name: Namer) -> HtmlTable:
     """Return the table that is folded under a chart of throughput."""
     rows = [
         Row(
@@ -65,15 +72,9 @@ def figures(lineups: list[GainTable], name: Namer) -> HtmlTable:
     return HtmlTable("Figures", ["Case", "Samples/s", "Gain", "Peak memory"], rows)
 
 
-def exported(lineup: GainTable, case: Series) -> Fields:
-    gain = lineup.gains.get(case)
+def exported(case: Series) -> Fields:
+    ratio = gain(case)
     return cells.exported(case) | {
-        "baseline": lineup.baseline.result.label if lineup.baseline else None,
-        **cells.exported_estimate("gain", gain.ratio if gain else None, "gain_"),
-        "gain_paired": str(gain.paired).lower() if gain else None,
+        "baseline": case.result.baseline if ratio else None,
+        **cells.exported_estimate("gain", ratio, "gain_"),
     }
-
-
-def _doubts(gain: Gain) -> str:
-    how = "not interleaved" if gain.same_code else "separate runs, perhaps of other code"
-    return how if gain.clear else f"within noise, {how}"

@@ -1,18 +1,24 @@
 """What needs attention on each machine, and what can honestly be said not to have changed."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 from statistics import median
 from typing import NamedTuple
 
 from ...commands.common.conditions import busy_machine
+from ...core.buckets import Shaping
 from ...core.model import Audit, Bisection, Comparison, Diagnosis, Entry, Record
 from ...core.watched import WatchedRun
 from ..figures import CHECK_TITLES
 from . import cells
 from .blocks import Headline, Tags, Tone
-from .changes import RECENT_POINTS, anchor, broke, trend_of
+from .changes import RECENT_POINTS, anchor, broke, checked_series, since, trend_of
 from .identity import page_of
-from .series import Collected, Series, grouped
+from .jobs import bad_ending, wait_share
+from .points import interleaved
+from .repository import Repository
+from .series import Collected, Series, count_cases, grouped
 
 _NAMED = 2
 _NOTABLE_WAIT_SHARE = 0.1
@@ -31,14 +37,15 @@ class _Topic(NamedTuple):
 _AUDIT = _Topic("{} failed", "audit", "bad", "audits.html")
 _SLOWER = _Topic("{} got slower", "case", "bad", "history.html")
 _GATE = _Topic("The last gate found a regression", "", "bad", "comparisons.html")
-_UNCONFIRMED = _Topic("{} got slower, unconfirmed", "case", "warn", "history.html")
+_CRASHED = _Topic("{} did not finish", "watched job", "bad", "watched.html")
 _BROKEN = _Topic("{} failed or invalid", "case", "bad", "results.html#without-a-figure")
 _BISECTED = _Topic("{} traced to a commit", "slowdown", "warn", "history.html#bisections")
 _WARNED = _Topic("{} with warnings", "audit", "warn", "audits.html")
-_WAITING = _Topic("{} waited for data", "script", "warn", "watched.html")
+_WAITING = _Topic("{} waited for data", "job", "warn", "watched.html")
 _DIAGNOSED = _Topic("{} with something to mend", "loader", "warn", "diagnoses.html")
 _BUSY = _Topic("{} measured on a busy machine", "case", "warn", "results.html")
-_TOPICS = (_AUDIT, _SLOWER, _GATE, _UNCONFIRMED, _BROKEN, _BISECTED)
+_SLOWDOWNS = (_SLOWER, _GATE, _BISECTED)
+_FAILURES = (_AUDIT, _BROKEN, _CRASHED)
 _LESSER_TOPICS = (_WARNED, _WAITING, _DIAGNOSED, _BUSY)
 
 
@@ -49,38 +56,53 @@ class _Concern(NamedTuple):
     text: str
     anchor: str
     """Its place on the loader's page."""
+    size: float = 0.0
+    """The largest of a topic is named first."""
 
 
 def headlines(collected: Collected) -> list[Headline]:
-    """Return the headlines of each machine over all loaders, and then those of each loader."""
+    """Return the headlines for every choice of the filters. Whether it got slower comes first."""
     concerns = [*_of_series(collected.current), *_of_audits(collected), *_of_commands(collected)]
-    by_topic = grouped(concerns, lambda concern: concern.topic)
-    found = []
-    for topic in (*_TOPICS, *_LESSER_TOPICS):
-        alike = by_topic.get(topic, [])
+    concerns.sort(key=lambda concern: -concern.size)
+    slowed = {view for c in concerns if c.topic in _SLOWDOWNS for view in _views_of(c.tags)}
+    in_view = defaultdict(list)
+    for series in collected.current:
+        for view in _views_of(cells.tags([series])):
+            in_view[view].append(series)
+    return [
+        *_of_topics(_SLOWDOWNS, concerns),
+        *(
+            _all_clear(series, collected.repository, view)
+            for view, series in in_view.items()
+            if view not in slowed
+        ),
+        *_of_topics((*_FAILURES, *_LESSER_TOPICS), concerns),
+    ]
+
+
+def _of_topics(topics: tuple[_Topic, ...], concerns: list[_Concern]) -> Iterator[Headline]:
+    """Yield each topic's headline for a whole machine, and then those for its loaders."""
+    for topic in topics:
+        alike = [concern for concern in concerns if concern.topic is topic]
         for machine, some in grouped(alike, lambda c: c.tags.machine).items():
-            found.append(_headline(some, Tags("", machine, "", shown="unfiltered")))
+            yield _headline(some, Tags("", machine, "", shown="unfiltered"))
         for key, some in grouped(
             alike, lambda c: (c.tags.loader, c.tags.machine, c.tags.source)
         ).items():
             words = " ".join(concern.tags.text for concern in some)
-            found.append(_headline(some, Tags(*key, words, "filtered")))
+            yield _headline(some, Tags(*key, words, "filtered"))
 
-    slowed = [c.tags for c in concerns if c.topic in (_SLOWER, _UNCONFIRMED, _GATE, _BISECTED)]
-    for machine, series in grouped(collected.current, lambda s: s.conditions.machine).items():
-        troubled = {tags.loader for tags in slowed if tags.machine == machine}
-        if not troubled:
-            found.append(_all_clear(series, Tags("", machine, "", shown="unfiltered")))
-        for loader, own in grouped(series, lambda s: s.loader).items():
-            if loader not in troubled:
-                found.append(_all_clear(own, Tags(loader, machine, "", loader, "filtered")))
-    return found
+
+def _views_of(tags: Tags) -> list[Tags]:
+    """Return each choice of the filters under which an item with these tags is in view."""
+    choices = product(("", tags.loader), ("", tags.source))
+    return [Tags(loader, tags.machine, source, shown="exact") for loader, source in choices]
 
 
 def _headline(concerns: list[_Concern], tags: Tags) -> Headline:
     topic = concerns[0].topic
     cases = [alike[0] for alike in grouped(concerns, lambda concern: concern.case).values()]
-    named = _NAMED if topic in _TOPICS else 1
+    named = 1 if topic in _LESSER_TOPICS else _NAMED
     sentences = [concern.text for concern in cases[:named]]
     sentences += [f"And {len(cases) - named} more."] * (len(cases) > named)
     one_loader = len({concern.tags.loader for concern in concerns}) == 1
@@ -89,40 +111,47 @@ def _headline(concerns: list[_Concern], tags: Tags) -> Headline:
     return Headline(title, " ".join(sentences), topic.tone, link, tags)
 
 
-def _all_clear(series: list[Series], tags: Tags) -> Headline:
-    """Say that no drop was seen, and how small a one would have been."""
-    limits = [limit for s in series if s.ok and (limit := trend_of(s).detectable)]
-    if not limits:
-        title = "Too little history"
-        return Headline(title, "It cannot tell yet if anything got slower.", "quiet", tags=tags)
+def _all_clear(series: list[Series], repository: Repository, tags: Tags) -> Headline:
+    """Say in how many cases no drop was seen, and how small a one would have been."""
+    checked = checked_series(series, repository)
+    cases = count_cases(series)
+    if not checked:
+        text = "That takes two commits, the latest among them, which asv paired with one anchor."
+        return Headline("Not checked for slowdowns", text, "quiet", tags=tags)
+    limits = [limit for s in checked if (limit := trend_of(s).detectable)]
     usual = median(limits)
-    text = f"A drop of {usual:.0%} would have shown"
+    text = f"At {checked[0].last.name}, a drop of {usual:.0%} would usually have shown"
     if len(limits) > 1:
-        text += f" in half of the {len(limits)} series, and one of {max(limits):.0%} in all"
-    if max(len(s.points) for s in series) > RECENT_POINTS:
-        text += f", within the last {RECENT_POINTS} measurements"
-    if unjudged := sum(s.ok for s in series) - len(limits):
-        text += f". Too few points to tell: {unjudged} more"
+        text += f" in half of them, and one of {max(limits):.0%} in all"
+    if max(len(trend_of(s).speeds) for s in checked) > RECENT_POINTS:
+        text += f". Only the last {RECENT_POINTS} measurements count"
+    extent = cells.counted(cases, "case")
+    if unchecked := cases - count_cases(checked):
+        extent = f"{cases - unchecked:,} of {extent}"
+        text += f". Not checked: {unchecked:,}"
     tone: Tone = "good" if usual <= _TIGHT else "quiet"
-    return Headline("No slowdown seen", f"{text}.", tone, "history.html", tags)
+    return Headline(f"No slowdown seen in {extent}", f"{text}.", tone, "history.html", tags)
+
+
+def _named(label: str, bucket: Shaping | None) -> str:
+    """Tell a run on a bucket from a local one, where its label does not."""
+    return f"{label} on a bucket" if bucket and "storage=s3" not in label else label
 
 
 def _of_series(current: list[Series]) -> Iterator[_Concern]:
-    for series in sorted(current, key=lambda s: (-(trend_of(s).drop or 0), not broke(s))):
+    for series in sorted(current, key=lambda s: not broke(s)):
         result = series.result
-        label = result.label
+        label = _named(result.label, series.conditions.bucket)
         tags = cells.tags([series])
-        trend = trend_of(series)
-        if trend.drop:
-            topic = _SLOWER if trend.confirmed else _UNCONFIRMED
-            text = f"{label} lost {trend.drop:.0%} of its speed."
-            yield _Concern(topic, tags, label, text, anchor(series))
+        if drop := trend_of(series).drop:
+            text = f"{label} lost {drop:.0%} of its speed {since(series)}."
+            yield _Concern(_SLOWER, tags, label, text, anchor(series), drop)
         if result.status in ("failed", "invalid") and result.audit_verdict != "faulty":
             text = label + (", which worked before." if broke(series) else ".")
             yield _Concern(_BROKEN, tags, label, text, "without-a-figure")
-        if series.ok and busy_machine(result.other_cpu_share):
-            text = f"{label}: other programs took {result.other_cpu_share:.0%} of the cores."
-            yield _Concern(_BUSY, tags, label, text, "latest-results")
+        if series.ok and busy_machine(taken := result.other_cpu_share or 0.0):
+            text = f"{label}: other programs took {taken:.0%} of the cores."
+            yield _Concern(_BUSY, tags, label, text, "latest-results", taken)
 
 
 def _of_audits(collected: Collected) -> Iterator[_Concern]:
@@ -144,7 +173,8 @@ def _of_audits(collected: Collected) -> Iterator[_Concern]:
 def _of_commands(collected: Collected) -> Iterator[_Concern]:
     def concern(topic: _Topic, record: Record, entry: Entry, text: str, place: str) -> _Concern:
         tags = cells.entry_tags(collected, record, entry)
-        return _Concern(topic, tags, entry.label, f"{entry.label}{text}.", place)
+        name = _named(collected.name_of(entry), entry.s3)
+        return _Concern(topic, tags, name, f"{name}{text}.", place)
 
     for record, gated in collected.latest(Comparison, command="gate"):
         if gated.regressed:
@@ -159,9 +189,11 @@ def _of_commands(collected: Collected) -> Iterator[_Concern]:
         for loader in run.loaders:
             if errors := [f.code for f in loader.findings if f.severity == "error"]:
                 yield concern(_DIAGNOSED, record, run, f": {', '.join(errors)}", "watched-runs")
-        share = run.loaders[0].wait_share if run.loaders and not run.loaders[0].in_thread else None
-        if share and share >= _NOTABLE_WAIT_SHARE:
-            yield concern(_WAITING, record, run, f": {share:.1%} of the time", "watched-runs")
+        if (ending := bad_ending(run)) and ending.tone == "bad":
+            yield concern(_CRASHED, record, run, f": {ending.text} {ending.note}", "watched-runs")
+        if (share := wait_share(run) or 0.0) >= _NOTABLE_WAIT_SHARE:
+            waited = concern(_WAITING, record, run, f": {share:.1%} of the time", "watched-runs")
+            yield waited._replace(size=share)
     for record, diagnosis in collected.latest(Diagnosis):
         if codes := [cause.code for cause in diagnosis.findings if cause.severity != "note"]:
             yield concern(_DIAGNOSED, record, diagnosis, f": {', '.join(codes)}", "diagnoses")
@@ -176,6 +208,7 @@ def _is_latest_news(collected: Collected, record: Record, entry: Entry) -> bool:
 
 def _regression(gated: Comparison) -> str:
     parts = [finding.code for finding in gated.new_faults]
-    parts += [cells.ratio(gated.ratio.value)] if gated.ratio and gated.verdict == "slower" else []
+    if gated.ratio and gated.verdict == "slower":
+        parts.append(cells.ratio(gated.ratio.value) if interleaved(gated) else "slower")
     parts += [f"{CHECK_TITLES[c.metric]} worse" for c in gated.checks if c.verdict == "worse"]
     return ", ".join(parts)

@@ -20,11 +20,11 @@ _SUBJECT_LENGTH = 60
 
 
 def tone_of(change: Change) -> Tone:
-    return "good" if change.ratio > 1 else "bad" if change.confirmed else "warn"
+    return "good" if change.ratio > 1 else "bad"
 
 
 def sparkline(series: Series) -> Sparkline:
-    """Draw the latest of the figures that steps are read from. Higher is faster."""
+    """Draw the latest of its paired speeds, or else of its rates. Higher is faster."""
     trend = trend_of(series)
     speeds = dict(list(trend.speeds.items())[-_SPARK_POINTS:])
     first = min(speeds)
@@ -65,25 +65,31 @@ def history_chart(series: Series, repository: Repository) -> Chart:
     steps = [(change, f"--{tone_of(change)}") for change in trend.changes]
     layout: dict[str, Any] = {
         "xaxis": {"tickvals": ticks, "ticktext": [points[i].name for i in ticks]}
+        | {"title": {"text": "commit" if points[-1].commit else "date"}}
         | {"ticks": "outside", "showgrid": False, "zeroline": False},
         "yaxis": charts.RATE_AXIS | {"autorangeoptions": {"clipmax": charts.short(top)}},
         "shapes": [charts.band(c.before, c.after, colour) for c, colour in steps],
         "annotations": [
-            charts.caption(c.position - 0.5, f"{c.ratio - 1:+.0%}", colour) for c, colour in steps
+            charts.caption(c.position - 0.5, _step_caption(c, points), colour)
+            for c, colour in steps
         ],
         "dragmode": "zoom",
     }
     data = [line]
-    if trend.basis != "raw timing":
+    if trend.basis == "paired cost":
         costs = [1 / trend.speeds[i] if i in trend.speeds else None for i in range(len(points))]
-        hover = f"%{{text}}<br>{trend.basis} %{{y:.3~g}}<extra></extra>"
+        hover = "%{text}<br>%{y:.3~g} times the anchor's time for a sample<extra></extra>"
         data.append(_line(costs, 2) | {"yaxis": "y2", "hovertemplate": hover})
         layout["xaxis"] |= {"anchor": "y2"}
         layout["yaxis"] |= {"domain": [0.5, 1]}
-        title = {"text": trend.basis}
+        title = {"text": "paired cost: time<br>over the anchor's"}
         layout["yaxis2"] = {"title": title, "domain": [0, 0.41], "rangemode": "tozero"}
     links = [repository.link(point.commit) for point in points] if repository.commit_url else []
     return charts.chart(data, 340 if len(data) > 1 else 260, **layout) | {"links": links}
+
+
+def _step_caption(change: Change, points: list[Point]) -> str:
+    return f"{change.ratio - 1:+.0%} on {points[change.before].name}"
 
 
 def _caption(point: Point, repository: Repository) -> str:

@@ -4,7 +4,8 @@ import hashlib
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -16,6 +17,9 @@ from ...core.settings import Settings, format_value
 from ...core.watched import WatchedRun
 
 _LIVE = "live:"
+_FOLDED = re.compile(r"<([0-9a-f]{4})>/")
+"""What scrubbing leaves of the folders in a private path."""
+_WHERE = re.compile(r"(?P<script>.+) in <(?P<digest>[0-9a-f]{4})>/?(?P<folder>[^/]*)", re.DOTALL)
 
 
 class Identity(NamedTuple):
@@ -31,15 +35,17 @@ class Identity(NamedTuple):
 
 
 def identify(entry: Entry, aliases: dict[str, str]) -> Identity:
-    """Return an entry's identity. `aliases` comes from `module_aliases`."""
+    """Return an entry's identity. `aliases` comes from `module_aliases` and `script_aliases`."""
     if isinstance(entry, WatchedRun):
-        return Identity(_script_in(entry.case), None, "", {})
+        script = _placed(_script_in(entry.case), None)
+        return Identity(aliases.get(script, script), None, "", {})
     if ":" not in entry.case:
         workload, _, backend = entry.case.partition("/")
         return Identity(workload, backend or None, "", parse_label(entry.label)[1])
     if words := words_of(entry.case):
         name, *arguments = words[1:] if words[0] == "-m" and len(words) > 1 else words
-        return Identity(posixpath.normpath(name), None, shlex.join(arguments), entry.settings)
+        script = _placed(posixpath.normpath(name), None)
+        return Identity(aliases.get(script, script), None, shlex.join(arguments), entry.settings)
     target = (entry.function if isinstance(entry, Result) else None) or entry.case
     if target.startswith(_LIVE):
         return _of_test(entry)
@@ -65,6 +71,31 @@ def module_aliases(loaders: Iterable[str]) -> dict[str, str]:
         if len(files) == 1:
             aliases[name] = files.pop()
     return aliases
+
+
+def script_aliases(loaders: Collection[str]) -> dict[str, str]:
+    """Give each script whose folder is known the shortest name that tells it from the others."""
+    placed = [found for name in loaders if (found := _WHERE.fullmatch(name))]
+    scripts = Counter(found["script"] for found in placed)
+    folders = Counter((found["script"], found["folder"]) for found in placed)
+    aliases = {}
+    for found in placed:
+        script, digest, folder = found.groups()
+        if scripts[script] == 1 and (folder or script not in loaders):
+            aliases[found[0]] = script
+        elif folder and folders[script, folder] == 1:
+            aliases[found[0]] = f"{script} in {folder}"
+        else:
+            aliases[found[0]] = f"{script} in {folder or 'folder'} {digest}"
+    return aliases
+
+
+def job_name(run: WatchedRun, aliases: dict[str, str]) -> str:
+    """Return its command without folded paths, and its folder if another has such a script."""
+    command = _FOLDED.sub("", run.label)
+    script = _FOLDED.sub("", _script_in(run.case))
+    where = identify(run, aliases).loader.removeprefix(script).strip()
+    return f"{command} ({where})" if where else command
 
 
 def is_own(loader: str) -> bool:
@@ -98,6 +129,14 @@ def _of_test(entry: Entry) -> Identity:
         unexplained.remove(str(workers))
         settings["num_workers"] = workers
     return Identity(name, None, "-".join(unexplained), settings)
+
+
+def _placed(script: str, folder: str | None) -> str:
+    """Add where a script is, as in `train.py in <6596>/vision`, if that is known."""
+    if folded := _FOLDED.match(script):
+        return f"{_FOLDED.sub('', script)} in <{folded[1]}>"
+    script = _FOLDED.sub("", script)
+    return f"{script} in {folder}" if folder else script
 
 
 def _script_in(command: str) -> str:

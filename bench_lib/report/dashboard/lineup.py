@@ -1,58 +1,64 @@
-"""Sets cases beside each other fairly: on one commit, against a baseline, by paired ratios."""
+"""Sets cases beside each other fairly: on one commit, and by their stored ratios."""
 
-import math
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from ...core import catalogue
-from ...core.model import Estimate, Result
+from ...core.model import Estimate
 from .comparable import in_full
 from .points import Code, Point
-from .series import Collected, Series, grouped
-
-
-class Gain(NamedTuple):
-    """A case's throughput over its baseline's."""
-
-    ratio: Estimate
-    paired: bool
-    """The two were interleaved. If not, the interval spans both of theirs."""
-    same_code: bool = True
-    """False for separate runs of a tree that git cannot vouch for."""
-
-    @property
-    def clear(self) -> bool:
-        return not self.ratio.low <= 1 <= self.ratio.high
+from .series import Series, grouped
 
 
 @dataclass(frozen=True)
-class GainTable:
+class Lineup:
     """Cases as they were measured on one commit."""
 
     cases: list[Series]
     """The nearest to the default first."""
     left_out: list[Series]
     """The cases whose latest measurement is of other code."""
-    baseline: Series | None
-    gains: dict[Series, Gain]
-    """For every case that may be ranked, but the baseline."""
 
     @property
     def ranked(self) -> list[Series]:
         """The cases that have a figure and failed no audit, the fastest first."""
-        usable = (case for case in self.cases if case.rankable)
-        return sorted(usable, key=lambda s: -self.gains[s].ratio.value if s in self.gains else -1)
+        return sorted((case for case in self.cases if case.rankable), key=_pace, reverse=True)
+
+    def is_baseline(self, case: Series) -> bool:
+        """Say whether another of these cases has a ratio over this one."""
+        return any(other.baseline is case.result for other in self.cases)
 
 
-def line_up(collected: Collected, group: list[Series]) -> GainTable:
+def line_up(group: list[Series]) -> Lineup:
     """Line up the cases of `group`, which share their conditions."""
     cases = sorted(_on_one_commit(group), key=_distance_from_default)
-    code = cases[0].last.code
-    left_out = [series for series in group if series.last.code != code]
-    usable = [case for case in cases if case.rankable]
-    gains = {case: _gain(collected, case, usable[0]) for case in usable[1:]}
-    return GainTable(cases, left_out, usable[0] if usable else None, gains)
+    return Lineup(cases, [series for series in group if series.last.code != cases[0].last.code])
+
+
+def gain(case: Series) -> Estimate | None:
+    """Return the ratio that its run stored, if that is a measurement."""
+    ratio = case.result.ratio
+    return ratio if ratio and case.rankable and not ratio.too_wide else None
+
+
+def paired_gains(one: Series, other: Series) -> tuple[Estimate, Estimate] | None:
+    """Return both cases' ratios over the baseline that they shared in one run, if they did."""
+    itself = Estimate(1, 1, 1)
+    ours, theirs = one.result.ratio or itself, other.result.ratio or itself
+    if one.baseline is other.result:
+        return ours, itself
+    if other.baseline is one.result:
+        return itself, theirs
+    return (ours, theirs) if one.baseline and one.baseline is other.baseline else None
+
+
+def _pace(case: Series) -> float:
+    """Return a rate that orders the cases of one sweep by their ratios, in which drift cancels."""
+    ratio = gain(case)
+    baseline = case.baseline
+    if ratio and baseline and baseline.samples_per_s:
+        return ratio.value * baseline.samples_per_s.value
+    return case.rate.value
 
 
 def _on_one_commit(group: list[Series]) -> list[Series]:
@@ -90,51 +96,3 @@ def _distance_from_default(series: Series) -> tuple[object, ...]:
     typed_place = labels.index(series.result.label) if series.result.label in labels else 0
     stock = series.backend in ("torch", None)
     return not stock, len(changed), len(series.given), numbers, typed_place
-
-
-def _gain(collected: Collected, case: Series, baseline: Series) -> Gain:
-    point = case.last
-    one_run = point.run == baseline.last.run
-    if one_run and (ratio := _through_baselines(case, baseline)):
-        return Gain(ratio, paired=True)
-    clean = point.commit is not None and not point.dirty
-    if clean and not case.conditions.step_time_s:
-        where = case.conditions.machine, point.commit
-        if ratio := collected.paired_ratios.get((*where, case.result.label, baseline.result.label)):
-            return Gain(ratio, paired=True)
-        if ratio := collected.paired_ratios.get((*where, baseline.result.label, case.result.label)):
-            return Gain(_inverse(ratio), paired=True)
-    ours = case.rate
-    theirs = baseline.rate
-    high = ours.high / theirs.low if theirs.low > 0 else math.inf
-    ratio = Estimate(ours.value / theirs.value, ours.low / theirs.high, high)
-    return Gain(ratio, paired=False, same_code=one_run or clean)
-
-
-def _through_baselines(case: Series, baseline: Series) -> Estimate | None:
-    """Join the stored ratios that lead from one case of a run to another, if there are any."""
-    record = case.last.record
-    results = {result.label: result for result in record.entries_of(Result)} if record else {}
-
-    def ratios_to_root(result: Result) -> tuple[str, dict[str, Estimate]]:
-        path: dict[str, Estimate] = {}
-        while result.ratio and result.baseline in results and result.label not in path:
-            path[result.label] = result.ratio
-            result = results[result.baseline]
-        return result.label, path
-
-    root, ours = ratios_to_root(case.result)
-    other_root, theirs = ratios_to_root(baseline.result)
-    factors = [ratio for label, ratio in ours.items() if label not in theirs]
-    factors += [_inverse(ratio) for label, ratio in theirs.items() if label not in ours]
-    if root != other_root or not factors or any(factor.too_wide for factor in factors):
-        return None
-    value = math.prod(factor.value for factor in factors)
-    below = math.hypot(*(math.log(factor.value / factor.low) for factor in factors))
-    above = math.hypot(*(math.log(factor.high / factor.value) for factor in factors))
-    return Estimate(value, value * math.exp(-below), value * math.exp(above))
-
-
-def _inverse(ratio: Estimate) -> Estimate:
-    value, low, high = (1 / n if n > 0 else math.inf for n in (ratio.value, ratio.high, ratio.low))
-    return Estimate(value, low, high)

@@ -6,10 +6,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeVar
 
-from ...core.model import AnyEntry, Comparison, Entry, Estimate, Record, Result
+from ...core.buckets import Shaping
+from ...core.model import AnyEntry, Entry, Estimate, Record, Result
 from ...core.settings import Settings
+from ...core.watched import WatchedRun
 from .faults import Inspection
-from .identity import Identity, identify
+from .identity import Identity, identify, job_name
+from .image_studies import ImageStudy
 from .points import Point, created, with_figures
 from .repository import Repository
 
@@ -33,6 +36,8 @@ class Conditions(NamedTuple):
     in_process: bool = False
     asv_machine: str = ""
     """asv's own name for the machine, where that differs. Two like hosts stay apart by it."""
+    bucket: Shaping | None = None
+    """How its simulated bucket behaved. None for local data."""
 
     @property
     def unversioned(self) -> "Conditions":
@@ -85,6 +90,14 @@ class Series:
     def rankable(self) -> bool:
         return self.ok and not (self.last.fault or self.too_wide)
 
+    @cached_property
+    def baseline(self) -> Result | None:
+        """The case with which it was interleaved, as the same run measured it."""
+        if not (self.result.ratio and self.last.record):
+            return None
+        results = self.last.record.entries_of(Result)
+        return next((r for r in results if r.label == self.result.baseline), None)
+
     def until(self, index: int) -> "Series":
         """Return the series as it stood when its point at `index` was the last."""
         point = self.points[index]
@@ -105,12 +118,17 @@ class Collected:
     """Why each file that could not be read was left out, by its path within the results."""
     dropped_by_asv: dict[str, str] = field(default_factory=dict)
     aliases: dict[str, str] = field(default_factory=dict)
-    """The file of each function that was also measured by its module's name."""
+    """The name under which a loader is shown, where results hold it under another."""
     repository: Repository = field(default_factory=Repository)
     failed_audits: list[Inspection] = field(default_factory=list)
+    image_studies: list[ImageStudy] = field(default_factory=list)
 
     def loader_of(self, entry: Entry) -> str:
         return identify(entry, self.aliases).loader
+
+    def name_of(self, entry: Entry) -> str:
+        """Return what tells an entry from others of its kind. Reruns have the same name."""
+        return job_name(entry, self.aliases) if isinstance(entry, WatchedRun) else entry.label
 
     def records_of(self, entry_type: type[Entry]) -> list[Record]:
         """Return the records that hold entries of this type, newest first."""
@@ -119,9 +137,9 @@ class Collected:
     def latest(
         self, entry_type: type[AnyEntry], command: str | None = None
     ) -> list[tuple[Record, AnyEntry]]:
-        """Return the newest entry of this type for each case and machine, with its record."""
+        """Return the newest such entry for each case, machine and bucket, with its record."""
         found = {
-            (entry.label, record.environment.machine): (record, entry)
+            (self.name_of(entry), record.environment.machine, entry.s3): (record, entry)
             for record in reversed(self.records)
             if command in (None, record.command)
             for entry in record.entries_of(entry_type)
@@ -141,19 +159,10 @@ class Collected:
     def replaced(self) -> set[Series]:
         return set(self.series) - set(self.current)
 
-    @cached_property
-    def paired_ratios(self) -> dict[tuple[str, str | None, str, str], Estimate]:
-        """The latest interleaved ratio, by machine, clean commit, label and baseline's label."""
-        return {
-            (record.environment.machine, record.commit.hash, entry.label, entry.baseline): ratio
-            for record in reversed(self.records)
-            if record.commit and not record.commit.dirty
-            for entry in record.entries
-            if isinstance(entry, Result | Comparison)
-            and entry.baseline
-            and (ratio := entry.ratio)
-            and not getattr(entry, "step_time_s", None)
-        }
+
+def count_cases(series: Iterable[Series]) -> int:
+    """Count a case once, however many sources measured it."""
+    return len({(s.result.label, s.conditions.bucket) for s in series})
 
 
 def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:

@@ -6,6 +6,7 @@ import random
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from statistics import median
 
 from bench_lib.core import catalogue
 from bench_lib.core.model import (
@@ -37,9 +38,11 @@ MACHINE = Environment("test-cpu-2c", "Test", 2, 8 * 10**9, "Linux", "3.11.2", {"
 GPU = replace(MACHINE, machine="made-up-gpu", usable_cores=16, accelerator="Made-up GPU")
 INTERRUPTED_LEAGUE = Path(__file__).with_name("interrupted-league.json")
 """What `dlbench league mock-gpt` left when it was stopped after its first entry."""
+WATCHED_SAMPLE = Path(__file__).parents[2] / "store" / "released" / "schema-1-watch.json"
 START = datetime(2026, 1, 1, tzinfo=UTC)
 HOSTILE = '=1+1|<a href="https://example.invalid">x</a><img src=x onerror=alert(1)>.py:load'
 SUITE = "loaders.Loaders"
+ASV_COLUMNS = ["result", "params", "version", "stats_ci_99_a", "stats_ci_99_b"]
 
 
 def around(value, spread=0.03):
@@ -85,14 +88,20 @@ def save_pytest(folder, index, results):
     write_json(folder / "pytest" / "Linux" / f"{index:04d}.json", document)
 
 
-def save_asv(folder, index, seconds, relative=None, torch="2.13.0", version="1.1", at=None):
-    """`seconds` and `relative` map labels to figures. Returns the file."""
+def save_asv(
+    folder, index, seconds, paired=None, torch="2.13.0", version="1.1", at=None, anchor="a"
+):
+    """`seconds` maps labels to times, and `paired` to costs or lists of them. Returns the file."""
     params, times = [[repr(label) for label in seconds]], list(seconds.values())
     bounds = [[time and time * factor for time in times] for factor in (0.95, 1.05)]
     rows = {f"{SUITE}.track_seconds_per_sample": [times, params, version, *bounds]}
-    if relative:
-        costs = [relative.get(label, math.nan) for label in seconds]
-        rows[f"{SUITE}.track_relative_cost"] = [costs, params, version]
+    if paired:
+        costs = [paired.get(label, math.nan) for label in seconds]
+        pairs = [cost if isinstance(cost, list) else [cost] for cost in costs]
+        medians = list(map(median, pairs))
+        rows[f"{SUITE}.track_relative_cost"] = [medians, params, version]
+        row = [medians, params, f"{version}@{anchor}", None, None]
+        rows[f"{SUITE}.track_paired_cost"] = [*row, list(map(len, pairs)), pairs]
     document = {
         "version": 2,
         "commit_hash": at or commit(index),
@@ -101,7 +110,7 @@ def save_asv(folder, index, seconds, relative=None, torch="2.13.0", version="1.1
         "python": "3.11",
         "params": {"machine": MACHINE.machine, "num_cpu": "64", "cpu": MACHINE.cpu},
         "requirements": {"torch": torch, "psutil": ""},
-        "result_columns": ["result", "params", "version", "stats_ci_99_a", "stats_ci_99_b"],
+        "result_columns": [*ASV_COLUMNS, "stats_repeat", "samples"],
         "results": rows,
     }
     machine = folder / "asv" / MACHINE.machine
@@ -125,6 +134,13 @@ def comparison(label, ratio, verdict, **fields):
     target = label.partition("[")[0]
     plain = Comparison(target, label, {}, "ok", baseline="mock-gpt/torch", threshold=0.02)
     return replace(plain, verdict=verdict, ratio=ratio and around(ratio, 0.025), **fields)
+
+
+def watched(command, share, **fields):
+    """A job that waited for this share of its time."""
+    [sample] = records.read(WATCHED_SAMPLE).entries
+    loader = replace(sample.loaders[0], wait_share=share, device_wait_share=None, findings=())
+    return replace(sample, **{"case": command, "label": command, "loaders": (loader,)} | fields)
 
 
 def save_audits(folder):
@@ -204,6 +220,7 @@ def showcase(folder):
     """Something for every page. mock-gpt/torch slows by a fifth at commit 25."""
     gpt = {0: 9_000, 1: 5_200, 2: 12_400, 4: 12_100}
     cases = [result("mock-gpt/torch", rate, num_workers=n) for n, rate in gpt.items()]
+    cases[1:] = [paired(case, cases[0], case.samples_per_s.value / gpt[0]) for case in cases[1:]]
     cases += [result("mock-gpt/accelerate", gpt[n] * 0.8, num_workers=n) for n in (0, 1, 2)]
     cases += [result("iterable/torch", 91_000 / (1 + n), num_workers=n) for n in (0, 1, 2)]
     cases += [
@@ -239,7 +256,8 @@ def showcase(folder):
             "iterable/torch": noise.lognormvariate(0, 0.05) / (90_000 if index >= 18 else 60_000),
             "mock-gpt/torch[pin_memory=true]": math.nan,
         }
-        save_asv(folder, index, seconds, {"mock-gpt/torch": cost * noise.lognormvariate(0, 0.02)})
+        costs = {"mock-gpt/torch": cost * noise.lognormvariate(0, 0.02)}
+        save_asv(folder, index, seconds, costs | {"iterable/torch": 1 if index >= 18 else 1.5})
     compared = [
         comparison("mock-gpt/torch[num_workers=2]", 1.36, "faster"),
         comparison("mock-gpt/accelerate", 0.97, "inconclusive", detectable=0.06),

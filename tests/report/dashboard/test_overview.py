@@ -1,10 +1,9 @@
 import json
-import random
 from dataclasses import replace
 
 import pytest
 
-from bench_lib.core.model import Audit, Finding, Trial
+from bench_lib.core.model import Audit, Finding
 from bench_lib.report.dashboard.collect import collect
 from bench_lib.report.dashboard.fastest import fastest_table
 from bench_lib.report.dashboard.headlines import headlines
@@ -16,7 +15,8 @@ OWN = "data.py:make"
 
 
 def titles(folder):
-    return [line.title for line in headlines(collect(folder)) if line.tags.shown == "unfiltered"]
+    lines = headlines(collect(folder))
+    return [line.title for line in lines if not (line.tags.loader or line.tags.source)]
 
 
 def fastest(folder):
@@ -35,9 +35,9 @@ def audit(workers, faulty):
 
 def test_only_cases_that_do_the_same_work_compete(tmp_path):
     cases = [
-        result("mock-gpt/torch", 100),
-        result("mock-gpt/torch", 200, num_workers=2),
-        result("mock-gpt/torch", 198, num_workers=4),
+        plain := result("mock-gpt/torch", 100),
+        paired(result("mock-gpt/torch", 200, num_workers=2), plain, 2),
+        paired(result("mock-gpt/torch", 210, num_workers=4), plain, 1.98),
         result("mock-gpt/torch", 900, seq_len=128),
         result("mock-gpt/torch", 900, batch_size=64),
         result("mock-gpt/accelerate", 900, mixed_precision="bf16"),
@@ -66,99 +66,77 @@ def test_a_replaced_series_is_marked_and_its_rivals_win_nothing(tmp_path):
     save_asv(tmp_path, 4, {"mock-gpt/torch[num_workers=2]": 0.1}, torch="2.14.0")
     save_asv(tmp_path, 5, {"mock-gpt/torch": 0.01})
     (back_on_the_old_torch,) = fastest_table(collect(tmp_path)).items
-    assert back_on_the_old_torch.cells[1].note == "best of 2"
+    assert back_on_the_old_torch.cells[1].note.startswith("best of 2; not interleaved with")
     assert back_on_the_old_torch.cells[2].text == "100"
 
 
 @pytest.mark.parametrize(
-    ("raw", "relative", "title"),
+    ("raw", "costs", "title"),
     [
-        ([1] * 3, None, "Too little history"),
-        ([1] * 8 + [2] * 8, None, "1 case got slower"),
-        ([1] * 8 + [2] * 8, [1] * 16, "No slowdown seen"),
-        ([1] * 16, [1] * 8 + [1.2] * 8, "1 case got slower"),
-        ([1] * 8 + [2] * 8 + [1] * 8, None, "No slowdown seen"),
-        ([4] * 8 + [1] * 8 + [2] * 8, None, "1 case got slower"),
-        ([1] * 8 + [2] * 35, None, "No slowdown seen"),
+        ([1], [1], "Not checked for slowdowns"),
+        ([1] * 2, [1] * 2, "No slowdown seen in 1 case"),
+        ([1] * 8 + [2] * 8, [None] * 16, "Not checked for slowdowns"),
+        ([1, 1, 2], [None, None, 1], "Not checked for slowdowns"),
+        ([1, 1, 2], [1, 1, None], "Not checked for slowdowns"),
+        ([1, 2, 2], [None, 1, 1], "No slowdown seen in 1 case"),
+        ([1] * 8 + [2] * 8, [1] * 16, "No slowdown seen in 1 case"),
+        ([1] * 6, [1] * 5 + [1.2], "1 case got slower"),
+        ([1] * 24, [1] * 8 + [2] * 8 + [1] * 8, "No slowdown seen in 1 case"),
+        ([1] * 24, [1] * 8 + [2] * 8 + [1.04] * 8, "No slowdown seen in 1 case"),
+        ([1] * 24, [4] * 8 + [1] * 8 + [2] * 8, "1 case got slower"),
+        ([1] * 43, [1] * 8 + [2] * 35, "No slowdown seen in 1 case"),
+        ([1] * 7, [1] * 6 + [[1.17, 1.18, 1.18, 1.19]], "1 case got slower"),
+        ([1] * 7, [1] * 6 + [[1.0, 1.1, 1.26, 1.4]], "No slowdown seen in 1 case"),
     ],
-    ids=["short", "step", "machine slowed", "relative only", "mended", "after a gain", "long ago"],
+    ids=[
+        *("one commit", "two commits", "unpaired", "one paired", "last unpaired", "first unpaired"),
+        *("machine slowed", "step", "mended", "mended within noise", "after a gain", "long ago"),
+        *("steady pairs", "noisy pairs"),
+    ],
 )
-def test_the_headline(tmp_path, raw, relative, title):
-    noise = random.Random(0)
-    for index, seconds in enumerate(raw):
-        costs = {"a/b": relative[index]} if relative else None
-        save_asv(tmp_path, index, {"a/b": seconds * noise.uniform(0.99, 1.01)}, costs)
-    assert titles(tmp_path)[0].startswith(title)
+def test_the_headline_rests_on_paired_costs(tmp_path, raw, costs, title):
+    for index, (seconds, cost) in enumerate(zip(raw, costs, strict=True)):
+        save_asv(tmp_path, index, {"a/b": seconds}, cost and {"a/b": cost})
+    assert titles(tmp_path) == [title]
 
 
-@pytest.mark.parametrize("later", [1, 2])
-def test_a_fresh_drop_is_shown_as_unconfirmed(tmp_path, later):
-    for index, rate in enumerate([100, 108, 95, 103, 91, 99, *[58] * later]):
-        save(tmp_path, index, [result(OWN, rate)])
-    assert titles(tmp_path) == ["1 case got slower, unconfirmed"]
-    [card] = history.blocks(collect(tmp_path))[0].items
-    assert card.strip[2].text == "▼ 42% slower, unconfirmed"
-    assert card.strip[2].note == "00050005..00060006"
+def test_a_reference_loop_that_moved_is_no_slowdown(tmp_path):
+    for index, cost in enumerate([2.7] * 7 + [3.9]):
+        document = json.loads((path := save_asv(tmp_path, index, {"a/b": 1})).read_text())
+        document["results"][f"{synthetic.SUITE}.track_relative_cost"] = [[cost], [["'a/b'"]], "1.1"]
+        synthetic.write_json(path, document)
+    assert titles(tmp_path) == ["Not checked for slowdowns"]
 
 
-@pytest.mark.parametrize(("seconds", "slower"), [((1.6, 1.7, 1.8), True), ((0.9, 1.7, 3), False)])
-def test_a_rate_whose_own_trials_disagree_is_no_drop(tmp_path, seconds, slower):
-    for index, rate in enumerate([100, 108, 95, 103, 91, 99]):
-        save(tmp_path, index, [result(OWN, rate)])
-    trials = tuple(Trial(100, each, 0, 0, 0) for each in seconds)
-    save(tmp_path, 6, [replace(result(OWN, 58), trials=trials)])
-    assert any("got slower" in title for title in titles(tmp_path)) is slower
+def test_a_new_anchor_is_no_step(tmp_path):
+    for index, cost in enumerate([1, 1, 2, 2.02, 1.98]):
+        save_asv(tmp_path, index, {"a/b": 1}, {"a/b": cost}, anchor="old" if index < 2 else "new")
+    assert not history.blocks(collect(tmp_path))[1].items
+    assert titles(tmp_path) == ["No slowdown seen in 1 case"]
 
 
-def test_an_all_clear_names_a_drop_that_would_have_shown_and_yields_to_a_gate(tmp_path):
-    for index in range(6):
-        save(tmp_path, index, [result(OWN, 100)])
-    line = headlines(collect(tmp_path))[0]
-    assert line.text == "A drop of 18% would have shown."
+def test_a_case_that_the_latest_commit_left_out_is_not_checked(tmp_path):
+    for index, labels in enumerate([("a/b", "a/c"), ("a/b", "a/c"), ("a/b",)]):
+        save_asv(tmp_path, index, dict.fromkeys(labels, 1), dict.fromkeys(labels, 1))
+    assert titles(tmp_path) == ["No slowdown seen in 1 of 2 cases"]
+
+
+def test_an_all_clear_yields_to_a_gate(tmp_path):
+    for index in range(2):
+        save_asv(tmp_path, index, {OWN: 1}, {OWN: 1})
     save(tmp_path, 6, command="gate", comparisons=[comparison(OWN, 0.9, "slower")])
     assert titles(tmp_path) == ["The last gate found a regression"]
-    save(tmp_path, 7, [result(OWN, 81)])
-    assert "1 case got slower, unconfirmed" in titles(tmp_path)
-
-
-def test_a_paired_step_shows_on_its_first_commit_and_never_across_anchors(tmp_path):
-    def measure(index, cost, anchor):
-        path = save_asv(tmp_path, index, {"a/b": 1.0})
-        document = json.loads(path.read_text())
-        document["results"][f"{synthetic.SUITE}.track_paired_cost"] = [[cost], [["'a/b'"]], anchor]
-        synthetic.write_json(path, document)
-
-    for index, cost in enumerate([2, 2, 1, 1.01, 0.99]):
-        measure(index, cost, "old" if index < 2 else "new")
-    assert not history.blocks(collect(tmp_path))[1].items
-    measure(5, 1.2, "new")
-    assert titles(tmp_path) == ["1 case got slower"]
-
-
-@pytest.mark.parametrize(
-    ("samples", "slower"), [([1.17, 1.18, 1.18, 1.19], True), ([1.0, 1.1, 1.26, 1.4], False)]
-)
-def test_a_paired_cost_that_is_noisy_itself_is_no_drop(tmp_path, samples, slower):
-    for index, cost in enumerate([1, 1.02, 0.99, 1.01, 0.98, 1, 1.18]):
-        path = save_asv(tmp_path, index, {"a/b": 1.0})
-        document = json.loads(path.read_text())
-        document["result_columns"] += ["stats_repeat", "samples"]
-        pairs = samples if cost > 1.1 else [cost] * 4
-        row = [[cost], [["'a/b'"]], "anchor", None, None, [4], [pairs]]
-        document["results"][f"{synthetic.SUITE}.track_paired_cost"] = row
-        synthetic.write_json(path, document)
-    assert any("got slower" in title for title in titles(tmp_path)) is slower
 
 
 def test_a_failed_audit_is_a_headline_and_out_of_the_ranking_until_mended_code_is_run(tmp_path):
     sweep = [result(OWN, 100 * (1 + n), num_workers=n) for n in (0, 2, 4)]
     save(tmp_path, 0, sweep)
     save(tmp_path, 0, [audit(2, faulty=True)], "audit")
-    assert titles(tmp_path)[0] == "1 audit failed"
+    assert "1 audit failed" in titles(tmp_path)
     assert fastest(tmp_path).cells[1].text == "num_workers=0"
     assert scaling.cards(collect(tmp_path))[0].chart is None
     save(tmp_path, 1, [audit(0, faulty=False)], "audit")
-    assert titles(tmp_path)[0] == "1 audit failed"
+    assert "1 audit failed" in titles(tmp_path)
     save(tmp_path, 2, [audit(2, faulty=False)], "audit")
     assert "1 audit failed" not in titles(tmp_path)
     assert fastest(tmp_path).cells[1].text == "num_workers=0"
@@ -182,28 +160,37 @@ def test_cases_of_two_commits_have_no_gain(tmp_path):
     assert fastest(tmp_path).export["gain"] is None
 
 
-def test_paired_ratios_are_joined_through_a_shared_baseline(tmp_path):
+def test_a_gain_is_over_the_case_that_it_took_turns_with(tmp_path):
     first = result(OWN, 100, num_workers=4)
     others = [paired(result(OWN, 100, num_workers=n), first, r) for n, r in ((0, 0.5), (2, 1.5))]
     save(tmp_path, 0, [first, *others])
-    export = fastest(tmp_path).export
-    assert (export["baseline"], export["gain"]) == (f"{OWN}[num_workers=0]", pytest.approx(3))
+    row = fastest(tmp_path)
+    assert (row.export["baseline"], row.export["gain"]) == (first.label, 1.5)
+    assert row.cells[3].note.endswith("over num_workers=4")
 
 
-def test_a_plain_run_joins_later_ones_and_fp32_is_the_baseline(tmp_path):
+def test_a_gain_over_other_batches_says_so(tmp_path):
+    plain = result(OWN, 100, dtype="fp32")
+    save(tmp_path, 0, [plain, paired(result(OWN, 50, dtype="bf16"), plain, 0.5)])
+    notes = {row.cells[0].text: row.cells[3].note for row in fastest_table(collect(tmp_path)).items}
+    assert notes[f"{OWN}[dtype=bf16]"].endswith("over dtype=fp32, of another variant")
+
+
+def test_a_plain_run_joins_later_ones_without_a_ratio(tmp_path):
     save(tmp_path, 0, [result(OWN, 100)])
     save(tmp_path, 0, [result(OWN, 150, num_workers=2), result(OWN, 80, dtype="bf16")])
-    save(tmp_path, 0, [result("b.py:make", 90, dtype=dtype) for dtype in ("bf16", "fp32")])
     collected = collect(tmp_path)
-    assert scaling.cards(collected)[0].chart["data"][0]["x"] == [0, 2]
-    baselines = [card.exports[0]["baseline"] for card in delivery.cards(collected, "dtype")]
-    assert baselines == ["b.py:make[dtype=fp32]", OWN]
+    [workers], [precision] = scaling.cards(collected), delivery.cards(collected, "dtype")
+    assert workers.chart["data"][0]["x"] == [0, 2]
+    for card in (workers, precision):
+        assert [line["gain"] for line in card.exports] == [None, None]
+        assert [badge.text for badge, _ in card.notes] == ["not interleaved"]
 
 
 def test_a_busy_machine_is_named_beside_the_figure(tmp_path):
     save(tmp_path, 0, [replace(result(OWN, 100), other_cpu_share=0.6)])
     assert "Other programs" in fastest(tmp_path).cells[2].warnings[0]
-    assert titles(tmp_path)[0] == "1 case measured on a busy machine"
+    assert "1 case measured on a busy machine" in titles(tmp_path)
 
 
 def test_an_interrupted_league_has_no_leader_and_hides_no_finished_one(tmp_path):

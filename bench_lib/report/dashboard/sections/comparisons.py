@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from ....core import units
-from ....core.model import Comparison, Record
+from ....core.model import Comparison, Estimate, Record
 from ...figures import CHECK_TITLES, comparison_notes, comparison_rows
 from .. import cells, charts
 from ..blocks import Block, Card, Cards, Cell, Chart, Fields, HtmlTable, Row, Section, Tone
 from ..causes import cause_notes
-from ..points import created
+from ..points import created, interleaved
 from ..series import Collected, grouped
 
 _CHARTED = 24
@@ -24,8 +24,9 @@ def blocks(collected: Collected) -> list[Block]:
     ]
     rows = [_row(collected, record, c) for record in records for c in record.entries_of(Comparison)]
     intro = (
-        "Both sides were timed in interleaved slices, so the machine's swings cancel. A verdict of "
-        "faster or slower needs the whole 95% interval outside the shaded threshold. Newest first."
+        "A ratio is of sides timed in interleaved slices, so the machine's swings cancel. "
+        "A verdict of faster or slower needs the whole 95% interval outside the shaded threshold. "
+        "Newest first."
     )
     columns = [
         "Case",
@@ -37,6 +38,10 @@ def blocks(collected: Collected) -> list[Block]:
         "Measured",
     ]
     return [Cards("Comparisons", cards, intro), HtmlTable("Every comparison", columns, rows)]
+
+
+def _ratio(comparison: Comparison) -> Estimate | None:
+    return comparison.ratio if interleaved(comparison) else None
 
 
 def _verdict(comparison: Comparison, note: str = "") -> Cell:
@@ -51,6 +56,7 @@ def _remark(comparison: Comparison) -> str:
         remarks.append(f"a change of {comparison.detectable:.1%} would have shown")
     if comparison.in_process:
         remarks.append("measured in process")
+    remarks.append(cells.bucket(comparison.s3))
     return "; ".join(filter(None, remarks))
 
 
@@ -69,9 +75,10 @@ def _card(collected: Collected, record: Record, group: list[Comparison]) -> Card
         for measure, base, head, change, verdict in comparison_rows(comparison):
             badge = cells.badge(verdict, _TONES.get(verdict, "quiet"))
             name = Cell(measure, comparison.side if len(group) > 1 else "", "name")
-            rows.append(
-                Row([name, *(Cell(t, style="number") for t in (base, head, change)), badge])
-            )
+            figures = [Cell(text, style="number") for text in (base, head, change)]
+            if measure == "samples/s" and not interleaved(comparison):
+                figures[-1] = cells.NOT_INTERLEAVED
+            rows.append(Row([name, *figures, badge]))
             if verdict == "worse":
                 notes.append((badge, f"{measure.capitalize()}: {base} before, {head} after."))
     notes += cells.notes("note", dict.fromkeys(n for c in group for n in comparison_notes(c)))
@@ -88,21 +95,21 @@ def _card(collected: Collected, record: Record, group: list[Comparison]) -> Card
 
 
 def _chart(group: list[Comparison]) -> Chart | None:
-    measured = [(c, c.ratio) for c in group if c.ratio]
+    measured = [(c, ratio) for c in group if (ratio := _ratio(c))]
     if not measured:
         return None
     data = []
     for row, (comparison, ratio) in enumerate(measured):
         colour = f"--{_TONES.get(comparison.verdict or '', 'quiet')}"
         point = {"x": [ratio.value - 1], "y": [-row], "marker": {"color": colour, "size": 10}}
-        hover = charts.hover([cells.interval(ratio, cells.percent)])
+        hover = charts.hover([f"{cells.interval(ratio, cells.percent)} on {comparison.baseline}"])
         data.append(point | hover | {"error_x": charts.error_bars([ratio], colour)})
     threshold = group[0].threshold
     return charts.rows(
         data,
-        [f"{comparison.side}: {cells.ratio(ratio)}" for comparison, ratio in measured],
+        [f"{c.side}: {cells.ratio(ratio)} over {c.baseline}" for c, ratio in measured],
         xaxis={
-            "title": {"text": "throughput against the baseline"},
+            "title": {"text": "change in samples/s against the baseline"},
             "tickformat": "+.1~%",
             "zeroline": False,
         },
@@ -111,7 +118,7 @@ def _chart(group: list[Comparison]) -> Chart | None:
 
 
 def _row(collected: Collected, record: Record, comparison: Comparison) -> Row:
-    ratio = comparison.ratio
+    ratio = _ratio(comparison)
     date = f"{created(record):%Y-%m-%d}"
     worse = ", ".join(CHECK_TITLES[c.metric] for c in comparison.checks if c.verdict == "worse")
     faults = [finding.code for finding in comparison.new_faults]

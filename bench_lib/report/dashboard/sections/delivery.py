@@ -6,7 +6,7 @@ from .. import cells, charts, gains
 from ..blocks import Block, Card, Cards, Chart, Section
 from ..comparable import others, setting_text, sweeps
 from ..identity import page_of
-from ..lineup import GainTable, line_up
+from ..lineup import Lineup, line_up
 from ..series import Collected, Series, grouped
 
 _TOPICS = {
@@ -34,11 +34,11 @@ def blocks(collected: Collected) -> list[Block]:
 
 def cards(collected: Collected, key: str) -> list[Card]:
     """Return a card for each group of cases that differ only in the setting `key`."""
-    lineups = (line_up(collected, group) for group in sweeps(collected.current, key))
+    lineups = (line_up(group) for group in sweeps(collected.current, key))
     return cells.once_each(_card(key, lineup) for lineup in lineups)
 
 
-def _card(key: str, lineup: GainTable) -> Card:
+def _card(key: str, lineup: Lineup) -> Card:
     def name(series: Series) -> str:
         return setting_text(series, key)
 
@@ -48,16 +48,16 @@ def _card(key: str, lineup: GainTable) -> Card:
         filter(None, [first.identity.arguments, format_settings(others(first, key), ",")])
     )
     measured = [case for case in lineup.cases if case.rankable]
-    labels = [f"{name(case)}: {_outcome(lineup, case)}" for case in measured]
+    labels = [f"{name(case)}: {_outcome(case)}" for case in measured]
     return Card(
         f"{subject}[{fixed}] by {key}" if fixed else f"{subject} by {key}",
         gains.subtitle(lineup),
         cells.tags(lineup.cases),
-        _bars(measured, labels) if lineup.gains else None,
-        notes=gains.notes(lineup, name),
+        _bars(measured, labels) if len(measured) > 1 else None,
+        notes=gains.notes([lineup], name),
         tables=[gains.figures([lineup], name)],
         link=page_of(first.loader),
-        exports=[gains.exported(lineup, case) for case in lineup.cases],
+        exports=[gains.exported(case) for case in lineup.cases],
     )
 
 
@@ -69,15 +69,13 @@ def _bars(measured: list[Series], labels: list[str]) -> Chart:
     return charts.rows([bars], labels, xaxis=charts.RATE_AXIS)
 
 
-def _outcome(lineup: GainTable, case: Series) -> str:
+def _outcome(case: Series) -> str:
     parts = [units.rate(case.rate.value)]
-    if gain := lineup.gains.get(case):
-        parts.append(gains.gain_text(gain))
     if copied := case.result.transfer_gb_per_s:
         parts.append(f"{units.rate(copied.value)} GB/s")
     if hidden := case.result.transfer_hidden:
         parts.append(f"{hidden.value:.0%} hidden")
-    return ", ".join(parts)
+    return ", ".join(filter(None, [*parts, gains.gain_text(case)]))
 
 
 SECTION = Section("delivery", "Settings", "What does each setting cost?", blocks)

@@ -145,8 +145,6 @@ def _outcome(series: Series) -> Cell:
 def _badge(change: Change) -> Cell:
     size = abs(change.ratio - 1)
     text = f"▼ {size:.0%} slower" if change.ratio < 1 else f"▲ {size:.0%} faster"
-    if not change.confirmed:
-        text += ", unconfirmed"
     return cells.badge(text, tone_of(change))
 
 

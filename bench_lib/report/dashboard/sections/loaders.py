@@ -4,7 +4,7 @@ from .. import cells
 from ..blocks import Block, Cell, Fields, HtmlTable, Row, Section, Tags
 from ..facts import TOPICS, Facts, facts_of
 from ..identity import is_own, page_of
-from ..series import Collected
+from ..series import Collected, count_cases
 
 
 def blocks(collected: Collected) -> list[Block]:
@@ -18,7 +18,7 @@ def blocks(collected: Collected) -> list[Block]:
 
 
 def _row(loader: str, machine: str, facts: Facts) -> Row:
-    cases = len({series.result.label for series in facts.series})
+    cases = count_cases(facts.series)
     date = f"{max(facts.dates):%Y-%m-%d}"
     outcomes = {topic: facts.outcomes.get(topic) for topic in TOPICS}
     shown = [

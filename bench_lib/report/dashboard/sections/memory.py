@@ -5,14 +5,14 @@ from .. import cells, charts, gains
 from ..blocks import Block, Card, Cards, Section
 from ..comparable import ComparableGroup, comparable_groups, method
 from ..identity import page_of
-from ..lineup import GainTable, line_up
+from ..lineup import Lineup, line_up
 from ..series import Collected, Series
 
 
 def blocks(collected: Collected) -> list[Block]:
     groups = comparable_groups(s for s in collected.current if s.ok and _bytes(s))
-    lineups = {group: line_up(collected, series) for group, series in groups.items()}
-    cards = (_card(group, lineup) for group, lineup in lineups.items() if lineup.gains)
+    lineups = {group: line_up(series) for group, series in groups.items()}
+    cards = (_card(group, lineup) for group, lineup in lineups.items() if len(lineup.ranked) > 1)
     intro = (
         "Every way to load the same batches, the fastest first. Peak memory counts the workers, "
         "and shared pages once. A grey case is beaten by another on both counts."
@@ -24,7 +24,7 @@ def _bytes(series: Series) -> int:
     return series.result.peak_memory_bytes or 0
 
 
-def _card(group: ComparableGroup, lineup: GainTable) -> Card:
+def _card(group: ComparableGroup, lineup: Lineup) -> Card:
     ranked = lineup.ranked
     beaten = [any(_bytes(r) <= _bytes(s) for r in ranked[:i]) for i, s in enumerate(ranked)]
     marker = {"marker": {"color": ["--mass" if lost else "--c0" for lost in beaten]}}
@@ -42,10 +42,10 @@ def _card(group: ComparableGroup, lineup: GainTable) -> Card:
         gains.subtitle(lineup),
         cells.tags(lineup.cases),
         chart,
-        notes=gains.notes(lineup, method),
+        notes=gains.notes([lineup], method),
         tables=[gains.figures([lineup], method)],
         link=f"{page_of(group.loader)}#speed-and-memory",
-        exports=[gains.exported(lineup, case) for case in lineup.cases],
+        exports=[gains.exported(case) for case in lineup.cases],
     )
 
 

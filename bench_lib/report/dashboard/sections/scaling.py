@@ -7,7 +7,7 @@ from .. import cells, charts, gains
 from ..blocks import Block, Card, Cards, Section
 from ..comparable import ComparableGroup, group_of, method, sweeps
 from ..identity import page_of
-from ..lineup import GainTable, line_up
+from ..lineup import Lineup, gain, line_up
 from ..series import Collected, Series, grouped
 
 _KEY = "num_workers"
@@ -23,7 +23,7 @@ def blocks(collected: Collected) -> list[Block]:
 
 def cards(collected: Collected) -> list[Card]:
     counted = (s for s in collected.current if _workers(s) is not None)
-    lines = [line_up(collected, group) for group in sweeps(counted, _KEY)]
+    lines = [line_up(group) for group in sweeps(counted, _KEY)]
     lines.sort(key=lambda line: line.cases[0].backend not in ("torch", None))  # Stock's colour.
     most = len(charts.SYMBOLS)
     made = []
@@ -44,11 +44,11 @@ def _name(series: Series) -> str:
     return method(series) + built_with
 
 
-def _card(group: ComparableGroup, lines: list[GainTable]) -> Card:
+def _card(group: ComparableGroup, lines: list[Lineup]) -> Card:
     everything = [case for line in lines for case in line.cases]
     drawn = [line for line in lines if line.ranked]
     chart = None
-    if any(line.gains for line in drawn):
+    if any(len(line.ranked) > 1 for line in drawn):
         counts = sorted({_workers(case) or 0 for case in everything})
         cores = group.conditions.cores
         marked = [cores] if cores and cores <= 2 * counts[-1] else []
@@ -60,30 +60,29 @@ def _card(group: ComparableGroup, lines: list[GainTable]) -> Card:
             shapes=[charts.vertical_line(count) for count in marked],
             annotations=[charts.caption(count, cells.counted(count, "core")) for count in marked],
         )
-    left_out = [sentence for line in lines for sentence in gains.left_out(line, _name)]
     return Card(
         group.title,
         gains.subtitle(lines[0]),
         cells.tags(everything),
         chart,
-        next((_summary(line) for line in drawn if line.gains), ""),
+        _summary(drawn),
         legend=[method(line.cases[0], without=_KEY) for line in drawn] if len(drawn) > 1 else [],
-        notes=[*cells.caveats(everything, _name), *cells.notes("other code", left_out)],
+        notes=gains.notes(lines, _name),
         tables=[gains.figures(lines, _name)],
         link=f"{page_of(group.loader)}#workers",
-        exports=[gains.exported(line, case) for line in lines for case in line.cases],
+        exports=[gains.exported(case) for case in everything],
     )
 
 
-def _summary(line: GainTable) -> str:
-    assert line.baseline is not None
-    best = next(case for case in line.ranked if case is not line.baseline)
-    workers = cells.counted(_workers(best) or 0, "worker")
-    gain = gains.gain_text(line.gains[best])
-    return f"{workers} against {_workers(line.baseline) or 'none'}: {gain}."
+def _summary(lines: list[Lineup]) -> str:
+    """Give the gain of the first line's fastest case that has workers and a ratio."""
+    for case in (case for line in lines for case in line.ranked):
+        if _workers(case) and gain(case):
+            return f"{_name(case)}: {gains.gain_text(case)}."
+    return ""
 
 
-def _trace(index: int, line: GainTable) -> dict[str, Any]:
+def _trace(index: int, line: Lineup) -> dict[str, Any]:
     marker = charts.marker(index)
     cases = sorted(line.ranked, key=lambda case: _workers(case) or 0)
     return {

@@ -6,11 +6,13 @@ from typing import Any
 from ....core.model import Record
 from ....core.units import duration
 from ....core.watched import LoaderReport, WatchedRank, WatchedRun
+from ...contents_text import FIELD_COLUMNS, field_row
 from ...diagnosis_text import gain_lines
 from ...watch_text import WATCHED_STAGES, answer, detail_lines, ending_text, summary_of, title_of
 from .. import cells, charts
 from ..blocks import Block, Card, Cards, Cell, Chart, Fields, HtmlTable, Row, Section
 from ..identity import page_of
+from ..jobs import bad_ending, wait_share
 from ..series import Collected
 
 _LEGEND = ["step", "wait"]
@@ -18,15 +20,21 @@ _RANK_COLUMNS = ["Rank", "Batches", "First", "Step", "Wait", "Waiting"]
 
 
 def blocks(collected: Collected) -> list[Block]:
-    cards = [card for pair in collected.latest(WatchedRun) for card in _cards(collected, *pair)]
-    intro = "The latest run of each command. A chart is of the rank that waits most."
+    jobs = sorted(collected.latest(WatchedRun), key=lambda pair: -(wait_share(pair[1]) or 0))
+    cards = [card for job in jobs for card in _cards(collected, *job)]
+    intro = (
+        "The latest run of each command, the longest wait first. "
+        "A chart is of the rank that waits most."
+    )
     return [Cards("Watched runs", cards, intro, "wide")]
 
 
 def _cards(collected: Collected, record: Record, run: WatchedRun) -> list[Card]:
     """Return a card for each loader. The first also has what is known of the whole run."""
     tags = cells.entry_tags(collected, record, run)
-    blank = Card(run.label, cells.origin(record), tags, None, link=page_of(tags.loader))
+    blank = Card(
+        collected.name_of(run), cells.origin(record), tags, None, link=page_of(tags.loader)
+    )
     first, *others = [_loader_card(blank, record, loader) for loader in run.loaders] or [blank]
     first = replace(
         first,
@@ -34,7 +42,16 @@ def _cards(collected: Collected, record: Record, run: WatchedRun) -> list[Card]:
         notes=[*cells.notes("warning", run.warnings, "warn"), *first.notes],
         transcript=cells.transcript(record, [run]),
     )
-    return [first, *others]
+    return [_with_ending(card, run) for card in (first, *others)]
+
+
+def _with_ending(card: Card, run: WatchedRun) -> Card:
+    """Mark a job that ended badly in the title, since a phone shows the notes under the chart."""
+    if (ending := bad_ending(run)) is None:
+        return card
+    sentence = f"The job ended {ending.note}, so its figures may not be those of a whole run."
+    notes = [(replace(ending, note=""), sentence), *card.notes]
+    return replace(card, title=f"{card.title}: {ending.text}", notes=notes)
 
 
 def _loader_card(blank: Card, record: Record, loader: LoaderReport) -> Card:
@@ -53,6 +70,7 @@ def _loader_card(blank: Card, record: Record, loader: LoaderReport) -> Card:
         for stage, seconds in loader.stages.items()
         if total
     ]
+    fields = [Row([Cell(text) for text in field_row(field)]) for field in loader.fields]
     exports: list[Fields] = [
         {
             "command": blank.title,
@@ -63,6 +81,8 @@ def _loader_card(blank: Card, record: Record, loader: LoaderReport) -> Card:
             "step_s": rank.step_s,
             "wait_share": rank.wait_share,
             "device_wait_share": rank.device_wait_share,
+            "transfer_s": loader.transfer.seconds_per_step if loader.transfer else None,
+            "findings": " ".join(finding.code for finding in loader.findings),
             **cells.exported_origin(record),
         }
         for rank in loader.ranks
@@ -76,6 +96,7 @@ def _loader_card(blank: Card, record: Record, loader: LoaderReport) -> Card:
         tables=[
             HtmlTable("Stages", ["Stage", "For one batch", "Share"], stages),
             HtmlTable("Ranks", _RANK_COLUMNS, [_rank_row(rank) for rank in loader.shown_ranks()]),
+            HtmlTable("Fields", [name.capitalize() for name in FIELD_COLUMNS], fields),
         ],
         exports=exports,
     )
