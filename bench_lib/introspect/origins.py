@@ -86,7 +86,11 @@ class Origins:
                     self._record(dataloader, caller.f_back)
                     self.on_build(dataloader, caller.f_back)
 
-        with patch.object(DataLoader, "check_worker_number_rationality", built):
+        with (
+            patch.object(DataLoader, "check_worker_number_rationality", built),
+            # Asks a BatchLoader, from any copy of dlbench, not to skip its DataLoader.
+            patch.object(DataLoader, "dlbench_sought", True, create=True),
+        ):
             yield
 
     def identify(self, dataloader: Any) -> ScriptLoader:

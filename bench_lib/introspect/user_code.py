@@ -8,11 +8,9 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple
 
-_NOT_THE_USERS = (
-    sysconfig.get_path("stdlib") + "/",
-    f"{Path(__file__).parents[1]}/",
-    "<frozen",
-)
+PACKAGE = Path(__file__).resolve().parents[1]
+"""Where dlbench really lies. A job is lent it through links, and may also import it itself."""
+_NOT_THE_USERS = (sysconfig.get_path("stdlib") + "/", "<frozen")
 _INSTALLED = ("/site-packages/", "/dist-packages/")
 
 
@@ -31,7 +29,9 @@ class CodePlace(NamedTuple):
 
 @cache
 def is_users_file(file: str) -> bool:
-    return not file.startswith(_NOT_THE_USERS) and not any(part in file for part in _INSTALLED)
+    if file.startswith(_NOT_THE_USERS) or any(part in file for part in _INSTALLED):
+        return False
+    return not (file.startswith("/") and Path(file).resolve().is_relative_to(PACKAGE))
 
 
 def is_users(frame: FrameType) -> bool:

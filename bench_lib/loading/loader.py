@@ -134,12 +134,18 @@ class BatchLoader:
         self._progress = PassTracker(len(self), epoch, batches)  # Open passes no longer count.
 
     def _batches(self, epoch: int, start: int) -> Iterator[Any]:
-        if self.loader.num_workers or self.loader.pin_memory:
+        if self.loader.num_workers or self.loader.pin_memory or self._is_sought():
             return self._from_dataloader(epoch, start)
         order = self.sampler.batches(epoch, start)
         if isinstance(self.sampler, _SeededOrder):
             return map(self._seeded_batch, order, self.sampler.steps(epoch, start))
         return map(self._source.gather, order)
+
+    def _is_sought(self) -> bool:
+        """Return whether `watch` or `--script` looks for loaders. They see only a DataLoader."""
+        # The DataLoader would draw from a generator that the user gave, which must not change.
+        is_harmless = self.loader.generator is self._worker_seeds
+        return is_harmless and hasattr(self.loader, "dlbench_sought")
 
     def _seeded_batch(self, indices: Indices, step: int) -> Any:
         with generators_restored():

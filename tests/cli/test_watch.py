@@ -202,3 +202,27 @@ def test_wrong_usage_names_its_cause(dlbench_here, arguments, cause):
     done = dlbench_here("watch", *arguments)
     assert done.returncode == 2
     assert cause in done.stderr
+
+
+FAST_PATH = """
+import json, sys, numpy as np, torch
+from bench_lib.loading import ArrayBatches, BatchLoader
+def noisy(batch):
+    return batch["x"] + torch.rand(1)
+rows = ArrayBatches({"x": np.arange(64.0)})
+loader = BatchLoader(rows, 8, shuffle=True, transform=noisy, num_workers=int(sys.argv[1]))
+torch.manual_seed(0)
+drawn = [[*batch.tolist(), torch.rand(1).item()] for _ in range(2) for batch in loader]
+print(json.dumps({"drawn": drawn}))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("workers", ["0", "1"])
+def test_a_batch_loader_is_seen_unchanged_under_the_line_that_made_it(tmp_path, workers):
+    command = [sys.executable, script(tmp_path, FAST_PATH), workers]
+    alone = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True)
+    run = watch(tmp_path, "--", *command)
+    seen = [(loader["name"], loader["batches"], loader["samples"]) for loader in run["loaders"]]
+    assert seen == [("train.py:7", 16, 128)]
+    assert run["own"] == json.loads(alone.stdout)

@@ -11,13 +11,14 @@ from pathlib import Path
 from types import FrameType
 
 from ...core.profile import Frame
+from ...introspect.user_code import PACKAGE
 from ...system.threads import queued_seconds
 from .stacks import MOST_STACKS, frame_text
 
 _TICK_S = 0.004
 _MOST_FRAMES = 48
-_PACKAGE = Path(__file__).parents[2]
-_OWN = (f"{_PACKAGE}/agent/", f"{_PACKAGE}/introspect/")
+_LENT_AS = Path(__file__).parents[2]
+_OWN = (f"{_LENT_AS}/agent/", f"{_LENT_AS}/introspect/")
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 _COLLECTOR = frame_text(Frame("garbage collection", "gc", 0, "gc"))
 
@@ -126,6 +127,8 @@ def _located(filename: str, own_root: str | None) -> tuple[str, str | None]:
             return str(inner), inner.parts[0].removesuffix(".py")
     with suppress(ValueError, OSError):
         return str(path.absolute().relative_to(own_root or Path.cwd())), None
+    if path.is_absolute() and path.resolve().is_relative_to(PACKAGE / "loading"):
+        return f"bench_lib/loading/{path.name}", "bench_lib"  # As when it comes from the wheel.
     return path.name, None
 
 
