@@ -62,7 +62,8 @@ def _common_flags(
 def _show_error(message: str) -> None:
     from ..core.privacy import for_display
 
-    typer.echo(f"dlbench: {for_display(message, context=sys.argv)}", err=True)
+    # With its prefix, since a text that begins with a script's label is read as a command line.
+    typer.echo(for_display(f"dlbench: {message}", context=sys.argv), err=True)
 
 
 def _interrupt_on_signals() -> None:

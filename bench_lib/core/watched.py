@@ -214,3 +214,5 @@ class WatchedRun(Entry):
     nodes: int | None = None
     """How many the job had, if they met in the results folder."""
     silent_nodes: tuple[SilentNode, ...] = ()
+    folder: str | None = None
+    """Where it ran, as `<digest>/name`. It tells apart unrelated scripts of one name."""

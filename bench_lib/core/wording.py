@@ -102,3 +102,10 @@ def _worded(data: Any, reader: str) -> Any:
 def _changes(parts: dict[Any, Any], reader: str) -> dict[Any, Any]:
     worded = {key: _worded(part, reader) for key, part in parts.items()}
     return {key: part for key, part in worded.items() if part is not parts[key]}
+
+
+def in_words(name: str) -> str:
+    """Name a field within a sentence, where `.` for a bare tensor would not be understood."""
+    if name in ("", "."):
+        return "the batch"
+    return f"field {name}" if name.replace(".", "").isdigit() else name

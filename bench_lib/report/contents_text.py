@@ -6,6 +6,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from ..core.contents import ContentsSummary, FieldSummary
+from ..core.wording import in_words
 from .terminal import plain_table
 
 FIELD_COLUMNS = "field", "role", "type", "shape", "min", "max", "mean", "std"
@@ -25,7 +26,8 @@ def share_lines(contents: ContentsSummary) -> Iterator[str]:
         loss = "no field marks the loss"
         if tokens.in_loss is not None:
             loss = f"{tokens.in_loss:.1%} of the tokens count in the loss"
-        yield f"In {tokens.field}, {loss}, and {tokens.padding:.1%} of the positions are padding."
+        field = in_words(tokens.field)
+        yield f"In {field}, {loss}, and {tokens.padding:.1%} of the positions are padding."
     for name, shares in contents.sources.items():
         parts = [f"{source} {share:.1%}" for source, share in shares.items()]
         if len(parts) > _MOST_SOURCES:

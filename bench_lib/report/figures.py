@@ -7,7 +7,7 @@ from ..core import units
 from ..core.buckets import Shaping
 from ..core.model import Check, Comparison, Result
 from ..core.units import duration, rate, size
-from ..core.wording import Wording, as_flags, option
+from ..core.wording import Wording, as_flags, in_words, option
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ def comparison_notes(comparison: Comparison, wording: Wording = as_flags) -> lis
         f"{CHECK_TITLES[c.metric].capitalize()}: {c.note}." for c in comparison.checks if c.note
     ]
     for how in ("exactly", "by distribution"):
-        if names := [name or "." for name, way in comparison.compared_values.items() if way == how]:
+        if names := [in_words(n) for n, way in comparison.compared_values.items() if way == how]:
             notes.append(f"Values compared {how}: {', '.join(names)}.")
     if comparison.status == "ok" and not (
         comparison.audited or comparison.audit_verdict or comparison.checks
@@ -210,4 +210,7 @@ def _check_row(check: Check) -> tuple[str, str, str, str, str]:
     unit = check_unit(check)
     change = f"{'+' if check.change.value >= 0 else '-'}{unit(abs(check.change.value))}"
     allowed = f"{change} (limit +{unit(check.allowed)})"
-    return title, unit(check.base), unit(check.head), allowed, check.verdict
+    # `same` only rules out a rise: the cost may have fallen by far more than is allowed.
+    may_be_better = check.verdict == "same" and check.change.low < -check.allowed
+    verdict = "no worse" if may_be_better else check.verdict
+    return title, unit(check.base), unit(check.head), allowed, verdict

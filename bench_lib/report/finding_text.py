@@ -1,9 +1,9 @@
 """What an audit and a diagnosis show alike: a finding, and what was not checked."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from rich.console import Group, RenderableType
-from rich.padding import Padding
+from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.text import Text
 
 from ..core.model import Finding
@@ -17,14 +17,22 @@ def finding_view(finding: Finding, more: Sequence[str] = ()) -> RenderableType:
     examples += [f"  {finding.quote}"] if finding.quote else []
     body = Text("\n".join([finding.message, *examples, f"Fix: {finding.fix}", *more]))
     heading = Text(f"\n{finding.severity}: {finding.code}", _STYLES[finding.severity])
-    return Group(heading, _indented(body))
+    return Group(heading, _Indented(body))
 
 
 def unchecked_view(items: Sequence[str]) -> list[RenderableType]:
     """Show what was not checked, if anything."""
-    lines = [_indented(Text(item, "dim")) for item in items]
+    lines = [_Indented(Text(item, "dim")) for item in items]
     return [Text("\nNot checked:", "dim"), *lines] if lines else []
 
 
-def _indented(text: Text) -> RenderableType:
-    return Padding(text, (0, 0, 0, 2), expand=False)
+@dataclass(frozen=True)
+class _Indented:
+    """Unlike rich's `Padding`, it leaves no spaces at the ends of lines."""
+
+    text: Text
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        for line in self.text.wrap(console, max(options.max_width - 2, 1)):
+            line.rstrip()
+            yield Text.assemble("  ", line)

@@ -100,3 +100,36 @@ def test_in_a_browser_text_stays_text_and_media_load(dlbench_here, browser, tmp_
         played = "async audio => { await audio.play(); return audio.duration }"
         assert page.locator("audio").first.evaluate(played) == 0.5
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_a_script_that_fails_keeps_its_traceback_and_gets_no_advice(dlbench_here, tmp_path):
+    (tmp_path / "train.py").write_text("raise OSError('no such table')")
+    failed = dlbench_here("show", "--script", "train.py --password hunter2")
+    assert failed.returncode == 3
+    assert "OSError: no such table.\nTraceback (most recent call last):\n" in failed.stderr
+    assert "in <module>" in failed.stderr
+    assert "hunter2" not in failed.stderr
+
+
+TOKENISED_AHEAD = """
+import sys, torch
+from tokenizers import Tokenizer, models
+from transformers import PreTrainedTokenizerFast
+def made(*words):
+    model = models.WordLevel({word: n for n, word in enumerate(words)}, words[0])
+    return PreTrainedTokenizerFast(tokenizer_object=Tokenizer(model))
+def main(field, tokenizers):
+    held = [made("a", "hello", "world", *"xy"[:n]) for n in range(int(tokenizers))]
+    list(torch.utils.data.DataLoader([{field: torch.tensor([1, 2, 1, 2])}] * 8, 4))
+main(*sys.argv[1:])
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("arguments", "is_text"), [("input_ids 1", True), ("input_ids 2", False), ("tokens 1", False)]
+)
+def test_input_ids_are_read_by_a_scripts_only_tokenizer(dlbench_here, tmp_path, arguments, is_text):
+    (tmp_path / "train.py").write_text(TOKENISED_AHEAD)
+    shown = dlbench_here("show", "--script", f"train.py {arguments}")
+    assert (shown.returncode, "hello world" in shown.stdout) == (0, is_text)

@@ -226,3 +226,14 @@ def test_a_batch_loader_is_seen_unchanged_under_the_line_that_made_it(tmp_path, 
     seen = [(loader["name"], loader["batches"], loader["samples"]) for loader in run["loaders"]]
     assert seen == [("train.py:7", 16, 128)]
     assert run["own"] == json.loads(alone.stdout)
+
+
+def test_a_job_that_fails_at_once_gets_no_advice_and_its_folder_is_stored(tmp_path, dlbench_here):
+    for parent in "ab":
+        (folder := tmp_path / parent / "vision").mkdir(parents=True)
+        command = "watch", "--results", tmp_path / "results", sys.executable, "-c", "1 / 0"
+        assert dlbench_here(*command, cwd=folder).returncode == 1
+    runs = [json.loads(path.read_text()) for path in tmp_path.glob("results/watched/*.json")]
+    assert runs[0]["warnings"] == ["The job failed before it drew a batch from a DataLoader."]
+    assert [run["folder"][5:] for run in runs] == [">/vision"] * 2
+    assert runs[0]["folder"] != runs[1]["folder"]

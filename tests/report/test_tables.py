@@ -2,7 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from bench_lib.core.model import Case, Check, Comparison, Estimate, Result
+from bench_lib.core.contents import ContentsSummary, TokenShares
+from bench_lib.core.model import Case, Check, Comparison, Estimate, Finding, Result
+from bench_lib.report.contents_text import share_lines
+from bench_lib.report.figures import comparison_notes, comparison_rows
+from bench_lib.report.finding_text import finding_view
 from bench_lib.report.markdown import comparisons_markdown
 from bench_lib.report.terminal import as_html, as_text, comparisons_view, results_view
 
@@ -88,3 +92,26 @@ def test_an_interval_over_orders_of_magnitude_is_no_measurement():
     text = as_text(results_view([replace(measured("a/b"), samples_per_s=wild, mb_per_s=wild)]))
     assert "no measurement" in text
     assert not any(map(str.isdigit, text.replace("95%", "")))
+
+
+@pytest.mark.parametrize(("low", "word"), [(-0.3, "same"), (-5.0, "no worse")])
+def test_a_cost_that_may_have_fallen_far_is_not_called_the_same(low, word):
+    epoch = Check("epoch_s", 5.0, 4.9, Estimate(-0.1, low, 0.2), 1.0, "same")
+    assert comparison_rows(replace(SAME, checks=(epoch,)))[1][-1] == word
+
+
+def test_a_bare_tensor_and_a_tuples_fields_are_named_in_words():
+    compared = replace(SAME, compared_values={"": "exactly", "1": "by distribution"})
+    assert comparison_notes(compared)[:2] == [
+        "Values compared exactly: the batch.",
+        "Values compared by distribution: field 1.",
+    ]
+    [line] = share_lines(ContentsSummary(tokens=(TokenShares(".", 0.0, None),)))
+    assert line.startswith("In the batch, ")
+
+
+def test_a_finding_is_indented_and_not_padded():
+    lines = as_text(finding_view(Finding("code", "note", "word " * 60, "None."), ["More."]))
+    body = lines.splitlines()[2:]
+    assert (len(body), body[-2:]) == (5, ["  Fix: None.", "  More."])
+    assert body == [f"  {line.strip()}" for line in body]

@@ -197,4 +197,5 @@ def _message_of(record: logging.LogRecord) -> str:
 
 
 def _shortened(text: str) -> str:
-    return " ".join(text.split())[:_LONGEST_TEXT]
+    line = " ".join(text.split())
+    return line if len(line) <= _LONGEST_TEXT else f"{line[: _LONGEST_TEXT - 3]}..."

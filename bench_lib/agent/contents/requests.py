@@ -39,6 +39,9 @@ class TakeExcerpt(Request[Excerpt]):
         excerpt: Excerpt = trial.part(batch_recorder).take_reader().excerpt()
         has_rows_of_ids = any("int" in f.dtype and len(f.shape) > 1 for f in excerpt.fields)
         tokenizer = trial.part(_tokenizer) if has_rows_of_ids else None
+        # A script that tokenises ahead of time keeps its tokenizer apart from its loader.
+        if trial.case.script and any(f.name == "input_ids" for f in excerpt.fields):
+            tokenizer = tokenizer or trial.part(_scripts_tokenizer)
         return replace(
             excerpt,
             vocabulary=tokenizer.vocabulary if tokenizer else None,
@@ -53,7 +56,7 @@ class Decode(Request[Texts]):
     runs: list[list[int]]
 
     def serve(self, trial: Dispatcher) -> Texts:
-        tokenizer = trial.part(_tokenizer)
+        tokenizer = trial.part(_tokenizer) or trial.part(_scripts_tokenizer)
         assert tokenizer
         return Texts([tokenizer.decode(ids) for ids in self.runs])
 
@@ -87,3 +90,9 @@ def _tokenizer(trial: Dispatcher) -> "Tokenizer | None":
         return Tokenizer(read_tokenizer(name))
     recorder = trial.part(batch_recorder)
     return held_tokenizer(recorder.loader, *recorder.dataloaders)
+
+
+def _scripts_tokenizer(_: Dispatcher) -> "Tokenizer | None":
+    from .tokenizer import only_tokenizer_alive
+
+    return only_tokenizer_alive()

@@ -1,5 +1,7 @@
 """Finds the tokenizer that a loader holds, and reads it without changing it."""
 
+import gc
+import sys
 from collections.abc import Iterator
 from functools import partial
 from itertools import groupby, islice
@@ -47,6 +49,14 @@ def held_tokenizer(*holders: Any) -> Tokenizer | None:
     if any(tokenizer.vocabulary != found[0].vocabulary for tokenizer in found):
         return None
     return found[0] if found else None
+
+
+def only_tokenizer_alive() -> Tokenizer | None:
+    """Return this process's tokenizer of transformers, unless it has several that differ."""
+    if (module := sys.modules.get("transformers.tokenization_utils_base")) is None:
+        return None
+    base = module.PreTrainedTokenizerBase
+    return held_tokenizer(*(thing for thing in gc.get_objects() if base in type(thing).__mro__))
 
 
 def _is_tokenizer(thing: Any) -> bool:

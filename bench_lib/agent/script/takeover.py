@@ -150,7 +150,8 @@ class Takeover:
 
     def _failure(self, cause: str, detail: str) -> LoaderError:
         reason = f"{self._script.name} failed before {self._goal}: {cause.rstrip('.')}."
-        return LoaderError(f"{reason} {self._hint}", detail)
+        # With no other loader to pick, advice on --loader would lead away from the error.
+        return LoaderError(f"{reason} {self._hint}" if self._origins.used else reason, detail)
 
     @property
     def _goal(self) -> str:

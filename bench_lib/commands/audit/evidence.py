@@ -7,12 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from ...agent.audit.readings import DatasetProbe, SampleTraits, WorkerReads
+from ...core.units import duration
 from ...core.wording import option
 from .epochs import Epoch
 from .excerpts import JudgedContents
 from .multisets import difference, distinct, mismatches
 from .steadiness import Explanation, Variation, variation_of
 
+FIRST_EPOCH = 1 / 4
+"""Its share of the budget. A second epoch and the two of the reference go as far."""
 LARGEST_ID = 2**48
 """A larger one is a hash, which means nothing to a user."""
 
@@ -220,7 +223,8 @@ class Evidence:
     def cut_short(self) -> str:
         """The reason to give where an epoch was not walked to its end."""
         kind = "is endless, or outlasts" if self.endless else "outlasts"
-        return f"the epoch {kind} a quarter of the {option('budget')} of {self.budget_s:g} s"
+        allowed = duration(FIRST_EPOCH * self.budget_s)
+        return f"the epoch {kind} the {allowed} that {option('budget')} leaves for it"
 
     def before_collate(self) -> "Evidence | None":
         """Return the evidence with the samples as they were fetched, if those were recorded."""

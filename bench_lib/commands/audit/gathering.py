@@ -16,7 +16,7 @@ from ..common.bucket_use import traffic_of
 from ..engine.budget import Budget
 from .datasets import differ_by_rank
 from .epochs import Epoch
-from .evidence import Evidence, LeftOut, ResumeCost, Resumption
+from .evidence import FIRST_EPOCH, Evidence, LeftOut, ResumeCost, Resumption
 from .excerpts import judged, keep_excerpt, take_contents
 from .multisets import difference, mismatches
 from .resume import strays
@@ -32,7 +32,6 @@ _LARGEST_PROBED = 10**7
 """The indices of a larger dataset take too much memory to be listed."""
 
 # Shares of the budget.
-_FIRST_EPOCH = 1 / 4
 _SAMPLER = 1 / 8
 _LATE_RESUME = 1 / 16
 _SPARE_WORKER = 1 / 40
@@ -45,7 +44,7 @@ def gather(subject: Subject, budget: Budget, on_first: Callable[[Evidence], obje
     """
     budget_s = budget.seconds
     budget.announce("walking two epochs")
-    limit = EpochLimit(seconds=_FIRST_EPOCH * budget_s)
+    limit = EpochLimit(seconds=FIRST_EPOCH * budget_s)
     # The loader as given goes first: a live one must not inherit what a run without workers opens.
     with walking(subject, budget, before_collate=True) as walker:
         # Before any epoch, which could edit the samples past the point where edits still show.
@@ -94,14 +93,14 @@ def _collates_at_random(evidence: Evidence) -> bool:
 def _first_epoch(
     walker: Walker, budget_s: float, with_samplers: bool = True, listening: bool = False
 ) -> Epoch:
-    epoch = walker.first_epoch(EpochLimit(seconds=_FIRST_EPOCH * budget_s), listening)
+    epoch = walker.first_epoch(EpochLimit(seconds=FIRST_EPOCH * budget_s), listening)
     return walker.with_samplers(epoch, _SAMPLER * budget_s) if with_samplers else epoch
 
 
 def _second_epoch(
     walker: Walker, budget_s: float, first: Epoch, with_samplers: bool = True
 ) -> Epoch:
-    epoch = walker.epoch(Begin(1), _as_far_as(first, EpochLimit(_FIRST_EPOCH * budget_s)))
+    epoch = walker.epoch(Begin(1), _as_far_as(first, EpochLimit(FIRST_EPOCH * budget_s)))
     return walker.with_samplers(epoch, _SAMPLER * budget_s) if with_samplers else epoch
 
 
@@ -262,7 +261,7 @@ def _add_reference(
     @cache
     def builds_alike() -> bool:
         known = evidence.reference[0]
-        limit = _as_far_as(known, EpochLimit(_FIRST_EPOCH * evidence.budget_s))
+        limit = _as_far_as(known, EpochLimit(FIRST_EPOCH * evidence.budget_s))
         with walking(plain, budget, layout, workers, before_collate) as walker:
             again = walker.epoch(Begin(0), limit, hold=True)
         if (fetched := again.before_collate()) and (known_fetched := known.before_collate()):

@@ -195,12 +195,17 @@ def _swallowed(evidence: Evidence, incidents: list[Incident], checks: Checklist)
     # A stream that has all its samples after a failure has read the shard again.
     recovered = lost == 0 and first.traits.stream and not checks.failed(REPEATS)
     recovered = recovered and all(incident.kind != "replaced" for incident in incidents)
+    fix = (
+        "Mend or remove the samples that fail. Count failures in training, and stop when they pass "
+        "a small share."
+    )
+    if not (caught or lost or harmful):
+        fix = "Nothing, unless a warning is about your data."
     return Finding(
         SWALLOWED,
         "warning" if lost or (harmful and not recovered) else "note",
         f"In {first.samples:,} samples, the loader {' and '.join(did)}, and went on. {outcome}",
-        "Mend or remove the samples that fail. Count failures in training, and stop when they pass "
-        "a small share.",
+        fix,
         {"delivered": first.samples, "errors": caught, "warnings": logged}
         | ({} if lost is None else {"lost": lost}),
         tuple(f"{i.place}, {i.count:,} x {i.text}" for i in incidents[:8]),

@@ -25,6 +25,8 @@ class HottestLine:
     """Where that line enters a library, if much of its time is spent there."""
     inner: Frame | None
     """The hottest line of that library."""
+    inner_share: float = 0.0
+    """Of the stage's CPU time. Without `own`, `share` is that of the whole library."""
 
     def sentence(self) -> str:
         if self.own is None:
@@ -71,8 +73,8 @@ def hot_line(profile: StackProfile, stage: str) -> HottestLine | None:
         if frames[0].library == library
     ]
     entry, _ = _heaviest((frames[0], seconds) for frames, seconds in within)
-    inner, _ = _heaviest((frames[-1], seconds) for frames, seconds in within)
-    return HottestLine(line_s / total_s, own_frame, entry, inner)
+    inner, inner_s = _heaviest((frames[-1], seconds) for frames, seconds in within)
+    return HottestLine(line_s / total_s, own_frame, entry, inner, inner_s / total_s)
 
 
 def share_in(profile: StackProfile, stage: str, library: str) -> float:

@@ -74,6 +74,8 @@ def rank_report(
     rank = _rank(record, _stages(record, cores), node)
     validates = bool(training_loaders) and snapshot.name not in training_loaders
     judged = raw.recording.totals.batches >= _FEWEST_BATCHES
+    # On a crowded machine, a batch's whole wait for a core may fall on any one of its samples.
+    held_up_s = 2 * rank.stages.get("core_wait", 0.0)
     loader = LoaderReport(
         name=snapshot.name,
         which=snapshot.which,
@@ -93,7 +95,7 @@ def rank_report(
         in_thread=snapshot.in_thread,
         stages=rank.stages,
         hot_lines=tuple(_hot_lines(raw.recording.stacks)),
-        slowest_samples=tuple(snapshot.slowest_samples),
+        slowest_samples=tuple(s for s in snapshot.slowest_samples if s.seconds > held_up_s),
         ranks=(rank,),
         findings=_findings(record, cores, free_memory_bytes) if judged else (),
         unchecked=tuple(_unchecked(snapshot, judged)),
@@ -242,7 +244,8 @@ def _hot_lines(profile: StackProfile) -> Iterator[HotLine]:
         if line and seconds[stage] > max(_FEWEST_SAMPLED_S, _NOTABLE_SHARE * total_s):
             places = [place(line.own)] if line.own else []
             places += [f"{line.inner.library}'s {place(line.inner)}"] if line.inner else []
-            yield HotLine(", in ".join(places), stage, line.share * seconds[stage] / total_s)
+            share = line.share if line.own else line.inner_share
+            yield HotLine(", in ".join(places), stage, share * seconds[stage] / total_s)
 
 
 def _unchecked(snapshot: Snapshot, judged: bool) -> Iterator[str]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...agent.watch.folder import WatchRequest
+from ...core.privacy import public_folder
 from ...core.watched import WatchedRun
 from ...introspect.which import parse_which
 from ...system.capacity import available_memory_bytes, usable_cores
@@ -21,6 +22,8 @@ _PATIENCE_S = 600.0
 """For other nodes, one of which may be saving a checkpoint. NCCL waits as long."""
 _SHORT_PATIENCE_S = 15.0
 """After a failure or a signal: a scheduler waits for the exit code, and Slurm kills after 30 s."""
+_KILLED = 128
+"""Exit codes from here on stand for a signal."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,7 @@ def _result(
         warnings += write_trace(_own_name(trace, node), records)
     status, reason = status_of(loaders, ending.exit_code)
     if not loaders:
-        warnings.append(_why_nothing_was_seen(folder, request))
+        warnings.append(_why_nothing_was_seen(folder, request, ending.exit_code))
     label = shlex.join(command)
     return WatchedRun(
         label,
@@ -116,6 +119,7 @@ def _result(
         next_command=tune_command(command, loaders[0]) if loaders else None,
         warnings=(*warnings, *ending.warnings),
         signals=ending.signals,
+        folder=public_folder(Path.cwd()),
     )
 
 
@@ -129,10 +133,12 @@ def _faults(folder: Path) -> Iterator[str]:
         yield f"The watcher turned itself off, and the job went on without it. {fault}"
 
 
-def _why_nothing_was_seen(folder: Path, request: WatchRequest) -> str:
+def _why_nothing_was_seen(folder: Path, request: WatchRequest, exit_code: int) -> str:
     if others := sorted(folder.glob("*.other"), key=lambda path: int(path.stem)):
         seen = "; ".join(f"{path.stem} is {path.read_text()}" for path in others)
         return f"No loader matches --loader {request.loader}. Of those in use, {seen}."
+    if 0 < exit_code < _KILLED:  # Advice on --loader would lead away from the job's own error.
+        return f"The job failed before it drew a batch from {request.loader or 'a DataLoader'}."
     if request.loader and parse_which(request.loader).function:
         return (
             f"No function {request.loader} was called. --loader takes one that your own code "

@@ -35,7 +35,7 @@ def public_paths(text: str, user: str) -> str:
     """Shorten each path in `text`, also those in URLs. `user` is the current user's name."""
     if "/" not in text:
         return text
-    text = _SERVED_PATH.sub(lambda found: found[1] + _folded(PurePosixPath(found[2]), user), text)
+    text = _SERVED_PATH.sub(lambda found: found[1] + folded(PurePosixPath(found[2]), user), text)
     text = _HOME_IN_URL.sub(lambda found: found[1] + _digest(found[2]), text)
     return _PATH.sub(lambda found: _public_path(found[0], user), text)
 
@@ -50,7 +50,7 @@ def _public_path(text: str, user: str) -> str:
         return str(path.relative_to(project))
     if "site-packages" in path.parts:
         return "/".join(path.parts[path.parts.index("site-packages") + 1 :])
-    return "~" if path == Path.home() else _folded(PurePosixPath(text), user)
+    return "~" if path == Path.home() else folded(PurePosixPath(text), user)
 
 
 def _is_next_door(path: Path, user: str) -> bool:
@@ -59,7 +59,7 @@ def _is_next_door(path: Path, user: str) -> bool:
     return names[0] == ".." and names.count("..") == 1 and not {user, *_HOMES} & set(names)
 
 
-def _folded(path: PurePosixPath, user: str) -> str:
+def folded(path: PurePosixPath, user: str) -> str:
     """Return the path's last part after a digest of the rest, which tells it from others."""
     names_someone = path.name == user or path.parent.name in _HOMES or not path.parent.parts
     return _digest(str(path)) if names_someone else f"{_digest(str(path.parent))}/{path.name}"

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
+from pathlib import PurePath, PurePosixPath
 from typing import Any, TypeVar
 
 from ..settings import parse_value, split_commas
@@ -20,7 +21,7 @@ from ..wording import as_flags
 from . import values
 from .credentials import STAND_IN, Span, hints_at_secret, is_secret, secret_spans, secrets_in
 from .mentions import exact_mentions, mentions
-from .paths import public_paths, public_value
+from .paths import folded, public_paths, public_value
 from .stand_ins import stand_in
 from .walk import TextWalker
 
@@ -51,6 +52,11 @@ def for_display(data: Data, context: object = None) -> Data:
     """Return `data` fit for a terminal or log: as `scrub` does, but with words and paths."""
     shown: Data = _Display(data, context, _is_readable).walk(as_flags(data))
     return shown
+
+
+def public_folder(folder: PurePath) -> str:
+    """Return a folder as `<digest>/name`, even the working one, which `scrub` would call `.`."""
+    return folded(PurePosixPath(folder), _user())
 
 
 def kept_values(scrubbed: object) -> set[str]:

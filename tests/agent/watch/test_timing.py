@@ -14,6 +14,8 @@ from bench_lib.agent.profile.recorder import LoaderRecorder
 from bench_lib.agent.watch import step_log
 from bench_lib.agent.watch.evidence import EvidenceKeeper
 from bench_lib.agent.watch.step_log import StepLog
+from bench_lib.commands.watch import rank_report
+from bench_lib.core.profile import Frame, Stack, StackProfile
 
 
 class Rows(Dataset):
@@ -205,3 +207,20 @@ def test_a_long_run_keeps_its_sums_in_a_fixed_number_of_periods():
     assert sum(sums[step_log.BIN_BATCHES] for sums in bins) == 10_000
     assert sum(sums[step_log.BIN_WAIT_S] for sums in bins) == 0.25 * 9_999
     assert log.step_s == 0.75
+
+
+@pytest.mark.parametrize(("core_wait_s", "named"), [(0.001, [101]), (0.04, [])])
+def test_a_sample_that_may_have_waited_for_a_core_is_not_named(
+    watching, spend, monkeypatch, core_wait_s, named
+):
+    monkeypatch.setattr(rank_report, "_stages", lambda *_: {"core_wait": core_wait_s})
+    with watching():
+        list(DataLoader(Rows(400, lambda index: spend(0.07 if index == 101 else 1e-4)), 4))
+    assert [sample.index for sample in watching.loaders[0].slowest_samples] == named
+
+
+def test_a_librarys_hottest_line_has_its_own_share_and_not_the_librarys():
+    frames = tuple(Frame(name, "vision/folder.py", 1, "vision") for name in ("get", "read", "crop"))
+    stacks = Stack("fetch", (0, 1), 6.0), Stack("fetch", (0, 2), 4.0)
+    [line] = rank_report._hot_lines(StackProfile(frames, stacks, 100))
+    assert (line.place, line.share) == ("vision's read (folder.py:1)", pytest.approx(0.6))

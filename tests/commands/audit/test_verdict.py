@@ -3,6 +3,7 @@
 import json
 import random
 import time
+import warnings
 
 import numpy as np
 import pytest
@@ -204,3 +205,12 @@ def test_a_fix_follows_from_the_evidence(loader, named, not_named):
 def test_workers_that_were_set_from_outside_are_held_against_none():
     found = bench_lib.audit(DataLoader(Stream(lambda: map(row, range(8))), 4), {"num_workers": 2})
     assert found.findings[0].counts == {"delivered": 16, "repeated": 8}
+
+
+def test_a_harmless_warning_blames_no_sample_and_shows_where_it_is_cut():
+    def collate(rows):
+        warnings.warn("This is slow. " * 30, stacklevel=1)
+        return default_collate(rows)
+
+    [note] = bench_lib.audit(DataLoader(Rows(40), 4, collate_fn=collate)).findings
+    assert (note.severity, note.fix[:8], note.examples[0][-3:]) == ("note", "Nothing,", "...")
