@@ -6,6 +6,7 @@ import random
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -20,6 +21,7 @@ from bench_lib.errors import InvalidError, UsageError
 from bench_lib.loading import BatchLoader, CompactCollate, ImageBatches, image_decoding, precollated
 from bench_lib.loading.crops import RandomCrops, _reduction
 from bench_lib.loading.image_batches import MEAN, STD
+from bench_lib.loading.image_cache import _FORMAT
 from bench_lib.workloads import images as workload
 
 SIZE = 32
@@ -157,6 +159,18 @@ def test_the_cache_changes_no_pixel(tmp_path, decoder, crop, width, height):
         torch.testing.assert_close(
             everything(cached, seed), everything(plain, seed), rtol=0, atol=0
         )
+
+
+def test_a_released_cache_of_the_present_format_gives_the_pixels_of_its_files():
+    """If this fails, raise the format and add a sample of it, or users' caches would be misread."""
+    released = Path(__file__).parents[1] / f"store/released/image-cache-{_FORMAT}"
+    plain = ImageBatches(released / "photos", 4)
+    place = ImageBatches(released / "photos", 4, cache="decoded").cache.file.parent
+    shutil.rmtree(place)
+    shutil.copytree(released / "cache", place)
+    cached = ImageBatches(released / "photos", 4, cache="decoded", note=pytest.fail)
+    for seed in range(20):
+        assert torch.equal(everything(cached, seed)["image"], everything(plain, seed)["image"])
 
 
 def test_the_cache_foresees_the_scale_of_every_crop():

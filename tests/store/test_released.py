@@ -38,6 +38,27 @@ SHOWN = {
     "watched/script.json": "<secret-b13a5305>",
 }
 """Each of its records, and something in it that the dashboard must show."""
+SHOWN_BY_RELEASE = {
+    RELEASE.name: SHOWN,
+    "9e6a5fba862b": {
+        "audits/bucket.json": "100 of 400 samples never came",
+        "audits/contents.json": "web has 75.0% and not 50.0%",
+        "comparisons/bucket.json": "threads=4",
+        "comparisons/gate.json": "changed-data",
+        "diagnoses/bucket.json": "few-in-flight",
+        "diagnoses/leak.json": "memory-leak",
+        "diagnoses/tune.json": "num_workers=8",
+        "league/bucket.json": "had the body cut short",
+        "runs/bucket.json": "s3_errors=0.02",
+        "runs/media.json": "video/torch",
+        "runs/script.json": "--data corpus",
+        "watched/nodes.json": "Rank 1, on node 1, holds the others back",
+        "watched/signals.json": "streams.py:",
+        "watched/silent-node.json": "never answered",
+        "watched/simulated-transfer.json": "A step copies 1.28 MB",
+    },
+}
+"""Later releases have a sample of each key that they added."""
 
 
 def assert_holds(found, stored):
@@ -110,14 +131,19 @@ def test_the_release_has_a_sample_of_each_kind_that_it_stored():
     assert {opened(RELEASE / name)[0].command for name in SHOWN} == set(kinds.split())
 
 
-@pytest.mark.parametrize("name", SHOWN)
-def test_a_record_of_the_release_opens_whole_and_reaches_the_dashboard(name, tmp_path):
-    record, stored = opened(RELEASE / name)
+@pytest.mark.parametrize(
+    ("release", "name"),
+    [(release, name) for release, names in SHOWN_BY_RELEASE.items() for name in names],
+)
+def test_a_record_of_a_release_opens_whole_and_reaches_the_dashboard(release, name, tmp_path):
+    path = RELEASED / release / name
+    record, stored = opened(path)
     assert_holds(records.to_document(record), stored)
     alone = tmp_path / "results" / name
     alone.parent.mkdir(parents=True)
-    shutil.copy(RELEASE / name, alone)
-    assert SHOWN[name] in text_of_dashboard(tmp_path / "results", tmp_path / "site")
+    shutil.copy(path, alone)
+    shown = text_of_dashboard(tmp_path / "results", tmp_path / "site")
+    assert SHOWN_BY_RELEASE[release][name] in shown
 
 
 def test_the_asv_results_of_the_release_reach_the_dashboard_and_keep_their_anchors(tmp_path):
