@@ -146,7 +146,8 @@ def many_descriptors(healthy):
 
 def oversized_storage(healthy):
     def window(index):
-        view = torch.arange(index, index + 200_000).view(-1, 8)[:4]
+        # torch.arange would use threads, whose cost depends on what else the machine runs.
+        view = torch.from_numpy(np.arange(index, index + 200_000)).view(-1, 8)[:4]
         return view.clone() if healthy else view
 
     return DataLoader(Rows(2000, window), batch_size=None)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from torch.utils.data import DataLoader
@@ -13,6 +14,7 @@ import bench_lib
 from bench_lib.commands.common import safety
 from bench_lib.commands.common.projector import Projector
 from bench_lib.commands.diagnose import diagnose, fix_validator, rules
+from bench_lib.commands.diagnose.over_time import EpochSlowdown
 from bench_lib.commands.diagnose.processes import shared_memory_risk
 from bench_lib.commands.diagnose.profile import Profile
 from bench_lib.commands.engine.budget import Budget
@@ -21,7 +23,6 @@ from bench_lib.core.options import Options
 from bench_lib.report.dashboard.collect import collect
 from bench_lib.report.dashboard.site import build
 from bench_lib.runner.subjects import in_fresh_processes
-from bench_lib.system.capacity import usable_cores
 from bench_lib.system.process_tree import ProcessTree
 from tests import slow
 
@@ -49,8 +50,7 @@ def codes(diagnosis):
 
 def rules_say(subject):
     """Return the codes that the rules give for a live loader, without trying any remedy."""
-    raw = diagnose._profiled(subject)[0]
-    profile = Profile(raw, usable_cores(), pinned=raw.stock.get("pin_memory", False))
+    profile = diagnose._confirmed_profile(subject, Budget(subject.options.budget))
     return [candidate.code for candidate in rules.candidates_of(profile)]
 
 
@@ -63,6 +63,20 @@ def test_each_fault_is_found_and_not_in_its_twin(subject, monkeypatch, function,
     twin = rules_say(subject(function, budget=3, healthy=True))
     allowed = BY_THE_MACHINE | ({"fetch-waits"} if function == "stream_slows_down" else set())
     assert set(twin) <= allowed - {code}
+
+
+@pytest.mark.parametrize(
+    ("factors", "reported"), [([2, None], None), ([2, 3], 3), ([10, None], 10), ([None, 2], None)]
+)
+def test_a_mild_slowdown_must_show_in_a_second_process(monkeypatch, factors, reported):
+    profiles = iter(
+        SimpleNamespace(factor=f, raw=SimpleNamespace(cut_short=False)) for f in factors
+    )
+    monkeypatch.setattr(diagnose, "_profile", lambda _: next(profiles))
+    monkeypatch.setattr(
+        diagnose, "epoch_slowdown", lambda p: p.factor and EpochSlowdown(1, p.factor, 1, False)
+    )
+    assert diagnose._confirmed_profile(None, Budget(5)).factor == reported
 
 
 @pytest.mark.slow

@@ -43,6 +43,8 @@ _GROWTH_SHARE = 0.33
 _CLOCKS_ARE_FREE_S = 0.003
 """With batches this far apart, the profile's own clocks take under 2% of the time."""
 _DISAGREEING = 0.9
+_BEYOND_NOISE = 4.0
+"""Sharing a core and its caches with other programs slows a sample by less than this factor."""
 
 
 def diagnose_subject(subject: Subject, progress: Progress = silent) -> Diagnosis:
@@ -61,23 +63,9 @@ def diagnose_subject(subject: Subject, progress: Progress = silent) -> Diagnosis
     diagnosis = new_entry(Diagnosis, subject, step_time_s=step_s)
     budget = Budget(subject.options.budget or BUDGET_S, progress)
     subject = budget.apart_from_start_up(as_one_rank(subject))
-    free_bytes = available_memory_bytes()
     try:
         budget.announce("profiling")
-        raw, usage = _profiled(subject)
-        raw = without_the_server(raw, usage)
-        pinned = raw.stock.get("pin_memory", False)
-        code = subject.case.script.name if subject.case.script else subject.case.file
-        profile = Profile(
-            raw,
-            usable_cores(),
-            pinned,
-            step_s=step_s,
-            free_memory_bytes=free_bytes,
-            offered_cores=offered_cores(),
-            code_folder=str(Path(code).parent) if code else None,
-            reading=count_reading(subject, raw, usage) if subject.has_bucket else None,
-        )
+        profile = _confirmed_profile(subject, budget)
         with keeping(lambda: [_from_the_profile(diagnosis, profile)]):
             budget.announce("measuring what a batch costs")
             needs = predict_needs(subject, profile, ranks, budget.left_s)
@@ -89,11 +77,40 @@ def diagnose_subject(subject: Subject, progress: Progress = silent) -> Diagnosis
                 if not any(judge_leaks(profile)):
                     raise
                 # A later trial ran into the leak, so the profile has to do alone.
-                profile = replace(profile, raw=replace(raw, cut_short=True))
+                profile = replace(profile, raw=replace(profile.raw, cut_short=True))
                 return _judged(diagnosis, profile, validator)
     except CASE_ERRORS as error:
         findings = _why_it_failed(subject) if isinstance(error, LoaderError) else ()
         return replace(with_error(error, diagnosis), findings=findings)
+
+
+def _confirmed_profile(subject: Subject, budget: Budget) -> Profile:
+    """Profile the loader, and again in a fresh process if it slowed down as a busy machine can."""
+    profile = _profile(subject)
+    slowdown = epoch_slowdown(profile)
+    in_doubt = slowdown and slowdown.last_s < _BEYOND_NOISE * slowdown.first_s
+    if in_doubt and not profile.raw.cut_short and budget.seconds <= _SOAK_FROM_S:
+        budget.announce("profiling again, to see if it slows down each time")
+        with budget.start_up():
+            return _profile(subject)
+    return profile
+
+
+def _profile(subject: Subject) -> Profile:
+    free_bytes = available_memory_bytes()
+    raw, usage = _profiled(subject)
+    raw = without_the_server(raw, usage)
+    code = subject.case.script.name if subject.case.script else subject.case.file
+    return Profile(
+        raw,
+        usable_cores(),
+        raw.stock.get("pin_memory", False),
+        step_s=subject.options.step_time,
+        free_memory_bytes=free_bytes,
+        offered_cores=offered_cores(),
+        code_folder=str(Path(code).parent) if code else None,
+        reading=count_reading(subject, raw, usage) if subject.has_bucket else None,
+    )
 
 
 def _profiled(subject: Subject, without_workers: bool = False) -> tuple[RawProfile, Usage]:
