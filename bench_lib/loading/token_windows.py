@@ -67,14 +67,19 @@ class TokenWindows(BatchSource):
         """A row of `seq_len + 1` ids for each sample of the first shard, as a view of the file."""
         return self._windows_of(self.file)
 
+    def locate(self, index: int) -> tuple[int, int]:
+        """Return which of `files` holds a sample, and which of its windows the sample is."""
+        shard = bisect_right(self._starts, index) - 1
+        return shard, index - self._starts[shard]
+
     def window(self, index: int) -> NDArray[Any]:
         """Return the `seq_len + 1` ids of one sample, as a view of its file."""
-        shard = bisect_right(self._starts, index) - 1
+        shard, place = self.locate(index)
         if (windows := self._mapped.get(shard)) is None:
             if len(self._mapped) >= _MOST_OPEN_SHARDS:
                 self._mapped.clear()
             windows = self._mapped[shard] = self._windows_of(self.files[shard])
-        ids: NDArray[Any] = windows[index - self._starts[shard]]
+        ids: NDArray[Any] = windows[place]
         return ids
 
     def gather(self, indices: Indices) -> Batch:
@@ -89,7 +94,7 @@ class TokenWindows(BatchSource):
     def _refuse_negative_ids(self, indices: Indices, ids: NDArray[Any]) -> None:
         affected = indices[(ids == IGNORED_AS_UINT16).any(axis=1)]
         if len(affected):
-            file = self.files[bisect_right(self._starts, affected[0]) - 1]
+            file = self.files[self.locate(affected[0])[0]]
             raise TokenFileError(f"{file.path}: {Doubt.SIGN.value}; name the token dtype")
 
     def _windows_of(self, file: TokenFile) -> NDArray[Any]:

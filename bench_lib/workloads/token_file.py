@@ -1,9 +1,7 @@
 """Pretraining windows of a memory-mapped file of token ids."""
 
 import warnings
-from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -26,8 +24,6 @@ class Windows(Dataset[dict[str, Tensor]]):
 
     def __init__(self, source: TokenWindows) -> None:
         self._source = source
-        counts = (max(file.tokens - 1, 0) // source.seq_len for file in source.files)
-        self._starts = list(accumulate(counts, initial=0))
 
     def __len__(self) -> int:
         return len(self._source)
@@ -37,10 +33,10 @@ class Windows(Dataset[dict[str, Tensor]]):
         return {"tokens": ids[:-1], "labels": ids[1:]}
 
     def piece(self, index: int) -> Piece:
-        shard = bisect_right(self._starts, index) - 1
+        shard, place = self._source.locate(index)
         file = self._source.files[shard]
         width = file.dtype.itemsize
-        start = file.offset + (index - self._starts[shard]) * self._source.seq_len * width
+        start = file.offset + place * self._source.seq_len * width
         span = range(start, start + (self._source.seq_len + 1) * width)
         return Piece(file.path, lambda data: {"ids": np.frombuffer(data, file.dtype)}, span)
 
