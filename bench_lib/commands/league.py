@@ -15,14 +15,14 @@ from ..errors import UsageError, unknown_name
 from ..runner.handle import Subject
 from ..stats.intervals import ALPHA, pooled_rate
 from ..system.capacity import usable_cores
-from .audit.precheck import checks_at_once, precheck
-from .audit.storage_faults import Harm, built_in_harms, refuse_if_harmed
+from .audit.precheck import Precheck, checked, checks_at_once
+from .audit.storage_faults import Harm, refuse_if_harmed
 from .common.copy_ceiling import copy_bytes_per_s
 from .compare import judge_side
 from .engine.budget import Budget, Progress, keeping
 from .engine.lineup import Lineup
 from .engine.sets import Rule, run_sets
-from .engine.side import RESTLESS, Side
+from .engine.side import Side
 from .engine.trials import TrialRun
 
 LIBRARIES: dict[str, tuple[str, Settings]] = {
@@ -133,39 +133,32 @@ def standings(
             "comparing", lambda part: lineup.run_round(part, _TURNS_SHARE * entry_s), budget, rule
         )
     found = []
-    for entrant, side, rates, (audited, harms) in zip(entrants, sides, tried, checks, strict=True):
+    for entrant, side, rates, check in zip(entrants, sides, tried, checks, strict=True):
         comparison = judge_side(side, baseline, ALPHA)
         standing = Standing(
-            **vars(replace(comparison, audited=audited and baseline_check[0])),
+            **vars(replace(comparison, audited=check.audited and baseline_check.audited)),
             library=entrant.library,
             version=_version(side.subject.case),
             fetch=entrant.fetch,
             tried=rates,
             chosen=_parallelism(side.subject.case),
         )
-        standing = _with_harms(standing, harms)
+        standing = _with_harms(standing, check.harms)
         found.append(_with_costs(standing, side.runs) if standing.status == "ok" else standing)
     return found
 
 
-def _check(side: Side) -> tuple[bool, list[Harm]]:
-    """Return whether it is seen to deliver the right samples, and what a bucket's faults do.
-
-    A side that delivers others drops out.
-    """
-    audited, harms = False, []
-    subject = side.subject
+def _check(side: Side) -> Precheck:
+    """Check what the side delivers. It drops out if that is wrong, or if faults harm it."""
+    found = Precheck()
     with side.guarded():
         if not side.error:
-            audited = precheck(
-                replace(subject, case=catalogue.without_shaping(subject.case))
-            ).audited
-            harms = built_in_harms(subject)
-            refuse_if_harmed(harms)
-    return audited and not (side.error or any(harm.doubt for harm in harms)), harms
+            found = checked(side.subject)
+            refuse_if_harmed(found.harms)
+    return replace(found, audited=found.audited and not side.error)
 
 
-def _with_harms(standing: Standing, harms: list[Harm]) -> Standing:
+def _with_harms(standing: Standing, harms: Sequence[Harm]) -> Standing:
     counted = [harm for harm in harms if not harm.stopped_by]
     known = counted and all(harm.lost or not harm.doubt for harm in counted)
     return replace(
@@ -186,8 +179,6 @@ def _search(sides: list[Side], budget: Budget, trial_s: float) -> list[Side]:
                 side.runs.append(side.run_alone(budget.part(trial_s)))
 
     if len(sides) == 1:
-        if not sides[0].subject.has_bucket:  # That is Ray.
-            sides[0].apart_because = RESTLESS
         return sides
     try_each(sides)
     best = max(map(_rate, sides))
@@ -200,17 +191,18 @@ def _search(sides: list[Side], budget: Budget, trial_s: float) -> list[Side]:
 def _grid(case: Case) -> list[Case]:
     """Return the case with each count of threads or workers that is worth a trial."""
     cores = usable_cores()
-    backend = case.target.split("/")[1]
-    keys = [k for k in ("threads", "num_workers") if k in catalogue.declared_settings(case.target)]
-    if backend == "ray":  # It chooses its own tasks, and takes long to start.
+    backend = catalogue.backend_of(case)
+    if backend.has_servers:
         return [case]
-    if case.settings.get("storage") != "s3":
-        counts = sorted({cores, cores // 4} - {0})
-        return [case, *(Case(case.target, case.settings | {k: n}) for k in keys for n in counts)]
-    key = "num_workers" if backend == "torchdata" and "api" not in case.settings else keys[0]
-    # Waiting needs no core, so a library that asks for each sample gets more than there are.
-    by_index = catalogue.keeps_order(case) and backend != "datasets"
-    return [Case(case.target, case.settings | {key: cores * (_WAITERS if by_index else 1)})]
+    settings = catalogue.all_settings(case)
+    threaded = "threads" in settings and settings.get("api") != "stateful"
+    keys = ["threads", "num_workers"] if threaded else ["num_workers"]
+    if catalogue.reads_bucket(case, None):
+        # Waiting needs no core, so a library that asks for each sample gets more than there are.
+        count = cores if backend.streams else cores * _WAITERS
+        return [Case(case.target, case.settings | {keys[0]: count})]
+    counts = sorted({cores, cores // 4} - {0})
+    return [case, *(Case(case.target, case.settings | {k: n}) for k in keys for n in counts)]
 
 
 def _parallelism(case: Case) -> str:
@@ -225,8 +217,7 @@ def _rate(side: Side) -> float:
 
 def _version(case: Case) -> str | None:
     with suppress(metadata.PackageNotFoundError):
-        backend = case.target.split("/")[1]
-        return metadata.version(catalogue.BACKENDS[backend].extra or backend)
+        return metadata.version(catalogue.backend_of(case).extra or "torch")
     return None
 
 

@@ -66,6 +66,10 @@ class Backend:
     """The optional package that it needs, by its name on PyPI."""
     keeps_order: bool = True
     """Without a shuffle, its samples come in the order of their indices."""
+    streams: bool = False
+    """It reads whole shards from a bucket, where others make a request for each sample."""
+    has_servers: bool = False
+    """It runs processes of its own, which choose their tasks and cannot be paused."""
 
 
 _TOKENIZER = ("tokenizers", "transformers.tokenization_utils_base")
@@ -125,11 +129,12 @@ _BATCHED = {
 
 
 def _peer(
-    name: str, summary: str, settings: dict[str, Setting], imports: str, keeps_order: bool = True
+    name: str, summary: str, settings: dict[str, Setting], imports: str, **traits: bool
 ) -> Backend:
-    return Backend(summary, _FETCH | settings, (imports,), LEAGUE_WORKLOADS, name, keeps_order)
+    return Backend(summary, _FETCH | settings, (imports,), LEAGUE_WORKLOADS, name, **traits)
 
 
+_SHARDED = {"keeps_order": False, "streams": True}
 BACKENDS = {
     "torch": Backend("the stock DataLoader", _FETCH | _HANDOVER | _IN_ORDER),
     "accelerate": Backend(
@@ -154,20 +159,25 @@ BACKENDS = {
     ),
     "spdl": _peer("spdl", "an SPDL pipeline", _THREADS, "spdl.pipeline"),
     "grain": _peer("grain", "a Grain MapDataset", _THREADS, "grain"),
-    "datasets": _peer("datasets", "an Arrow file of Hugging Face datasets", {}, "datasets"),
-    "webdataset": _peer("webdataset", "WebDataset's tar shards", {}, "webdataset", False),
-    "litdata": _peer("litdata", "LitData's chunks", {}, "litdata", False),
+    "datasets": _peer(
+        "datasets", "an Arrow file of Hugging Face datasets", {}, "datasets", streams=True
+    ),
+    "webdataset": _peer("webdataset", "WebDataset's tar shards", {}, "webdataset", **_SHARDED),
+    "litdata": _peer("litdata", "LitData's chunks", {}, "litdata", **_SHARDED),
     "energon": _peer(
-        "megatron-energon", "Energon's indexed tar shards", {}, "megatron.energon", False
+        "megatron-energon", "Energon's indexed tar shards", {}, "megatron.energon", **_SHARDED
     ),
     "lance": _peer("pylance", "a Lance dataset, by random access", {}, "lance"),
-    "zephon": _peer("zephon", "a Zephon pipeline over Parquet", _THREADS, "zephon.pipeline", False),
+    "zephon": _peer(
+        "zephon", "a Zephon pipeline over Parquet", _THREADS, "zephon.pipeline", **_SHARDED
+    ),
     "ray": _peer(
         "ray",
         "Ray Data over Parquet",
         {"address": Setting(None, "a cluster to join; none starts Ray on loopback", (str,))},
         "ray.data",
-        False,
+        has_servers=True,
+        **_SHARDED,
     ),
 }
 
@@ -221,6 +231,14 @@ def keeps_order(case: Case) -> bool:
 
 def inherited_faults(case: Case) -> tuple[str, ...]:
     return _parts(case.target)[0].inherited_faults if case.built_in else ()
+
+
+def backend_of(case: Case) -> Backend:
+    return _parts(case.target)[1]
+
+
+def caches_images(case: Case) -> bool:
+    return case.built_in and case.settings.get("cache") == "decoded"
 
 
 def is_cold(case: Case) -> bool:

@@ -10,9 +10,9 @@ from statistics import median
 from typing import Any
 
 from ..commands.common.entries import CASE_ERRORS
+from ..commands.engine.alone import run_alone
 from ..commands.engine.budget import Budget
 from ..commands.engine.sets import NothingLeftError, Rule, run_sets
-from ..commands.engine.trials import run_alone
 from ..commands.run import Sweep, run_sweeps
 from ..core import catalogue
 from ..core.model import Case, Result

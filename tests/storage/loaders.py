@@ -2,6 +2,7 @@
 
 import os
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -121,6 +122,16 @@ class Windows(Dataset):
 
 def windows(whole=False):
     return DataLoader(Windows(whole), 4, shuffle=True)
+
+
+class ReadAhead:
+    """Fetches its whole epoch before the first batch, and then hands that out slowly."""
+
+    def __iter__(self):
+        rows = [row(read("boto3", f"objects/{index}")) for index in range(OBJECTS // 2)]
+        for each in rows:
+            time.sleep(0.02)
+            yield each[None]
 
 
 def local():

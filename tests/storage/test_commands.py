@@ -46,6 +46,13 @@ def test_the_ranks_requests_add_up(subject):
     assert (len(result.rank_samples_per_s), result.requests.per_sample) == (2, 1)
 
 
+def test_a_loader_that_reads_its_epoch_ahead_is_timed_with_its_requests(subject):
+    """A sample takes 20 ms to fetch, and then 20 ms to hand out."""
+    result = measure_subject(subject("ReadAhead", 1, s3_latency=0.02))
+    assert (result.whole_epochs, result.requests.per_sample) == (True, 1)
+    assert result.samples_per_s.value < 25
+
+
 def test_a_loader_that_makes_no_request_is_reported(subject):
     assert "made no request" in " ".join(measure_subject(subject("local", 0.5)).warnings)
     audit = audit_subject(subject("local", s3_errors=0.5))

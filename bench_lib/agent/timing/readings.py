@@ -49,6 +49,8 @@ class Warmup:
     placement: Placement = Placement()
     length_unit: tuple[str, float] | None = None
     """`audio_s` or `frames`, and how much of that one of `Slice.length` is."""
+    delivered: int = 0
+    """The samples that it drew."""
 
 
 @dataclass(frozen=True)

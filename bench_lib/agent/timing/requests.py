@@ -66,6 +66,7 @@ class Open(Request[Warmup]):
             pace_s=lockstep.pace_s,
             epoch_s=max(rank.epoch_s or 0 for rank in replies) or None,
             epoch_samples=sum(sizes) if all(sizes) else None,
+            delivered=sum(rank.delivered for rank in replies),
         )
 
 
@@ -103,6 +104,14 @@ class TimeSlice(Request[Slice]):
             ended_ahead=min(rank.ended_ahead for rank in replies),
             by_rank=tuple((rank.samples, rank.seconds) for rank in replies),
         )
+
+
+@dataclass(frozen=True)
+class FinishEpoch(Request[None]):
+    """Draw the rest of the open loader's epoch, so that nothing of it is left in flight."""
+
+    def serve(self, trial: Dispatcher) -> None:
+        trial.part(_stopwatch).finish_epoch()
 
 
 @dataclass(frozen=True)

@@ -129,6 +129,7 @@ class Stopwatch:
             head_start=_head_start(walked, self._pace_s),
             placement=placement,
             length_unit=stream.length_unit,
+            delivered=first.samples + self._delivered,
         )
 
     def slice(
@@ -202,6 +203,11 @@ class Stopwatch:
             training_s=min(training_s, timed_s),
             length=sum(segment.length for segment in timed),
         )
+
+    def finish_epoch(self) -> None:
+        """Draw the rest of the present epoch, untimed."""
+        if not self._stream.between_epochs:
+            self._take()
 
     def late_costs(self, seconds: float) -> list[PositionCost]:
         """Time a few samples from the rest of the epoch, if it is read in order."""
@@ -302,8 +308,7 @@ class Stopwatch:
         return self._take(**left, multiple=self._prefetch.round, waits=waits, step=step)
 
     def _time_epoch(self, waits: list[int], step: Callable[[], None] | None) -> Segment:
-        if not self._stream.between_epochs:
-            self._take()
+        self.finish_epoch()
         self._meter.take_training_s()  # Those steps were not timed.
         first = self._begin_epoch()
         waits.append(int(first.seconds * 1e9))

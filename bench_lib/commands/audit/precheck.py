@@ -20,7 +20,7 @@ from .audit import audit_subject
 from .differences import is_padding, uneven_ranks
 from .epochs import Epoch
 from .multisets import difference
-from .storage_faults import built_in_harms, refuse_if_harmed
+from .storage_faults import Harm, built_in_harms, refuse_if_harmed
 from .walking import EpochLimit, walking
 
 _STREAM = EpochLimit(samples=12_000, batches=400)
@@ -36,6 +36,8 @@ class Precheck:
     verdict: AuditVerdict | None = None
     """Of the audit that the user asked for."""
     warnings: tuple[str, ...] = ()
+    harms: tuple[Harm, ...] = ()
+    """What each kind of fault in its bucket did to a built-in case."""
 
 
 def checks_at_once() -> int:
@@ -45,19 +47,20 @@ def checks_at_once() -> int:
 
 def precheck(subject: Subject) -> Precheck:
     """Check a loader before it is timed. Raises `InvalidError` if it delivers the wrong data."""
-    if subject.case.target == "images/batched" and subject.case.settings.get("cache") == "decoded":
-        _announce_cache(subject)
-    found = _audited(subject) if subject.options.audit else Precheck()
-    if subject.case.built_in and _as_expected(subject) and found.verdict != "faulty":
-        return replace(found, audited=_survives_faults(subject))
+    found = checked(subject)
+    refuse_if_harmed(found.harms)
     return found
 
 
-def _survives_faults(subject: Subject) -> bool:
-    """Return whether a built-in case is seen to deliver the same if its bucket has faults."""
-    harms = built_in_harms(subject)
-    refuse_if_harmed(harms)
-    return not any(harm.doubt for harm in harms)
+def checked(subject: Subject) -> Precheck:
+    """Check a loader as `precheck` does, but only report what a bucket's faults do to it."""
+    if catalogue.caches_images(subject.case):
+        _announce_cache(subject)
+    found = _audited(subject) if subject.options.audit else Precheck()
+    if subject.case.built_in and _as_expected(subject) and found.verdict != "faulty":
+        harms = tuple(built_in_harms(subject))
+        return replace(found, audited=not any(harm.doubt for harm in harms), harms=harms)
+    return found
 
 
 def _announce_cache(subject: Subject) -> None:

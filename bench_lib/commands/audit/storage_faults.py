@@ -3,7 +3,7 @@
 Every other check is made without faults, so that they cannot be mistaken for the loader's own.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from textwrap import shorten
 
@@ -128,7 +128,7 @@ def built_in_harms(subject: Subject) -> list[Harm]:
     return try_faults(subject, AUDIT_BUDGET_S, repeatable=True)
 
 
-def refuse_if_harmed(harms: list[Harm]) -> None:
+def refuse_if_harmed(harms: Sequence[Harm]) -> None:
     if findings := [finding for harm in harms for finding in harm.findings()]:
         raise InvalidError(" ".join(f"{finding.code}: {finding.message}" for finding in findings))
 

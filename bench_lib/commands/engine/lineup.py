@@ -213,6 +213,8 @@ def _why_apart(subject: Subject) -> str | None:
         return "a pause would fill its queue, which hides the waits of a training step"
     if subject.has_bucket:
         return "a pause would let its requests finish untimed"
+    if subject.case.built_in and catalogue.backend_of(subject.case).has_servers:
+        return "its servers cannot be paused"
     if catalogue.is_cold(subject.case):
         return "a cold case evicts files that the others read"
     return None

@@ -11,8 +11,9 @@ from ...runner.handle import Subject
 from ...stats.intervals import Work
 from ..common.bucket_use import BucketUse
 from ..common.entries import CASE_ERRORS
+from .alone import run_alone
 from .budget import Budget, is_start_up
-from .trials import TrialRun, run_alone
+from .trials import TrialRun
 
 RESTLESS = "it keeps working while paused"
 
@@ -44,6 +45,8 @@ class Side:
     turns: int = 0
     opened: int = 0
     """How many trials it has had."""
+    whole_epochs: bool = False
+    """A trial on its bucket had no steady state, so the next need not look for one."""
 
     @property
     def bucket_uses(self) -> list[BucketUse]:
@@ -71,10 +74,11 @@ class Side:
             budget,
             known,
             self.walk_s,
-            whole_epochs=whole_epochs,
+            whole_epochs=whole_epochs or self.whole_epochs,
             probes=probes,
             on_open=lambda warmup: self.record_opening(warmup, budget),
         )
+        self.whole_epochs = self.subject.has_bucket and run.steady.whole_epochs
         self.room = run.trial.peak_memory_bytes or 0, run.trial.peak_shared_bytes or 0
         return run
 

@@ -1,7 +1,7 @@
 """One trial: the turns that it takes, and the figures that they add up to."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ...agent.timing.prefetch import PrefetchInfo
@@ -10,21 +10,19 @@ from ...agent.timing.requests import (
     Close,
     Open,
     ReadHoldings,
-    TimeLateSamples,
     TimeReference,
     TimeSlice,
 )
-from ...core.buckets import Shaping
 from ...core.model import Trial
 from ...errors import LoaderError
 from ...runner.handle import Subject, TrialHandle
 from ...stats import projection
 from ...system.usage import Usage, total
-from ..common.bucket_use import FEWEST_REQUESTS, BucketUse, bucket_use
+from ..common.bucket_use import BucketUse
 from ..common.drifting import Course
 from .budget import Budget
 from .sets import order
-from .turns import LONGEST_SLICE_S, USUAL_TURN_S, alternate, rest, turn_batches
+from .turns import rest, turn_batches
 
 _REFERENCE_S = 0.002
 _SHORTEST_PIECE_S = 0.015
@@ -32,13 +30,9 @@ _SHORTEST_PIECE_S = 0.015
 _TURNS_ON_TRUST = 16
 _LEAST_TIMED_SHARE = 0.25
 _LOOKS_AT_HOLDINGS = 24
-_PROBING_SHARE = 0.25
 _BEARABLE_WARM_UP_S = 1.0
 """A warm-up is cut short only if it would take longer than this, and than the trial's time."""
 _BEARABLE_WITHOUT_A_BUDGET_S = 10.0
-_LONGEST_WAIT_FOR_REQUESTS_S = 5.0
-_FEWEST_LATENCIES = 15
-"""Requests that begin together end together, so a short turn may hold a burst more or fewer."""
 
 
 @dataclass(frozen=True)
@@ -134,6 +128,12 @@ class OpenTrial:
             self._turn_usages.append(self.handle.tree.usage().since(before))
         return quiet
 
+    def forget_turns(self) -> None:
+        """Drop what has been timed so far."""
+        self.steady = Slice()
+        self.course = Course(self.warmup.prefetch.round)
+        self._piece = Slice()
+
     def read_holdings(self, done: float) -> None:
         """Note what the loader holds, if that is due after the share `done` of its time."""
         # Built-in cases are known not to leak, and their suites have no time to spare.
@@ -207,84 +207,9 @@ class OpenTrial:
         self._piece = Slice()
 
 
-def run_alone(
-    subject: Subject,
-    budget: Budget,
-    known: PrefetchInfo | None = None,
-    walk_s: float = 0,
-    *,
-    whole_epochs: bool = False,
-    probes: bool = False,
-    on_open: Callable[[Warmup], object] = lambda _: None,
-) -> TrialRun:
-    """Run a trial with the machine to itself, from start to end within the budget.
-
-    With `probes`, it also times late samples of an epoch that it could not walk.
-    """
-    with subject.start() as handle:
-        handle.watch_memory = True
-        trial = OpenTrial(subject, handle, budget.seconds, known, walk_s)
-        on_open(trial.warmup)
-        handle.watch_memory = False
-        handle.tree.sample_memory()
-        probing_s = 0.0
-        if probes and trial.warmup.epoch_s is None:
-            probing_s = _PROBING_SHARE * budget.left_s
-        seconds = time_for_turns(budget) - probing_s
-        if subject.has_bucket:
-            latency_s = Shaping.of(subject.case.settings).latency_s
-            seconds = max(seconds, _FEWEST_LATENCIES * latency_s)
-            if not (trial.warmup.prefetch.drain or trial.warmup.prefetch.too_slow or not latency_s):
-                handle.request(TimeSlice(2 * latency_s))  # Empties any queue that it does not show.
-        before = handle.tree.usage()
-        _take_long_turns(trial, Budget(seconds), whole_epochs)
-        if before.traffic:
-            _go_on_until_it_reads(trial, before)
-        usage = handle.tree.usage().since(before)
-        use = bucket_use(handle.tree, before, trial.steady.delivered)
-        handle.tree.sample_memory()
-        if probing_s > 0:
-            late = handle.request(TimeLateSamples(probing_s))
-            trial.course.late_costs = [cost.seconds for cost in late.costs]
-        return replace(trial.close(usage), bucket_use=use)
-
-
 def time_for_turns(budget: Budget) -> float:
     """Return the time for the turns of trials that are open. A slow start cannot take it all."""
     return max(budget.left_s, _LEAST_TIMED_SHARE * budget.seconds)
-
-
-def _take_long_turns(trial: OpenTrial, budget: Budget, whole_epochs: bool) -> None:
-    """Alternate slices with the reference loop, where the loader can be paused for it."""
-    step_s = trial.subject.options.step_time
-    unbroken = step_s or trial.subject.has_bucket
-    pausable = trial.warmup.prefetch.pausable and not (unbroken or trial.subject.case.ranks)
-    if unbroken:
-        turn_s = budget.seconds  # Each slice starts with an empty queue, as training does once.
-    elif pausable:
-        turn_s = trial.pace_s * turn_batches(trial.warmup.prefetch, trial.pace_s, budget.seconds)
-    else:
-        turn_s = min(budget.seconds, LONGEST_SLICE_S)
-    request = TimeSlice(max(turn_s, USUAL_TURN_S), step_s, whole_epochs)
-
-    def take_turn() -> None:
-        nonlocal pausable
-        pausable = trial.take_turn(request, pause=pausable, figures=True)
-        trial.read_holdings(budget.share_spent)
-        trial.handle.tree.sample_memory_if_due()
-
-    alternate({take_turn: 1}, budget)
-
-
-def _go_on_until_it_reads(trial: OpenTrial, before: Usage) -> None:
-    """Time more of a loader that has made few requests, until its epoch ends."""
-    request = TimeSlice(LONGEST_SLICE_S, trial.subject.options.step_time)
-    budget = Budget(_LONGEST_WAIT_FOR_REQUESTS_S)
-    while budget.left_s > 0 and not trial.steady.epoch_batches:
-        use = bucket_use(trial.handle.tree, before, 0)
-        if not (use and use.whole.count) or use.timed.count >= FEWEST_REQUESTS:
-            return
-        trial.take_turn(request, pause=False, figures=True)
 
 
 def _projected_epoch_s(warmup: Warmup, steady: Slice, teardown: Teardown) -> float | None:
