@@ -57,6 +57,7 @@ SHOWN_BY_RELEASE = {
         "watched/silent-node.json": "never answered",
         "watched/simulated-transfer.json": "A step copies 1.28 MB",
     },
+    "b50937ce3397": {"watched/script.json": "train.py --data corpus"},
 }
 """Later releases have a sample of each key that they added."""
 
