@@ -13,12 +13,12 @@ from .series import Series
 Namer = Callable[[Series], str]
 
 
-def gain_text(case: Series) -> str:
+def gain_text(case: Series, baseline: str = "") -> str:
     """Write its gain, as in `x 1.36 (1.33 to 1.39) over torch, defaults`, or else nothing."""
     if (ratio := gain(case)) is None:
         return ""
     noise = "; within noise" * cells.within_noise(ratio)
-    return f"{cells.ratio(ratio)} over {cells.baseline_name(case.result)}{noise}"
+    return f"{cells.ratio(ratio)} over {baseline or cells.baseline_name(case.result)}{noise}"
 
 
 def gain_cell(lineup: Lineup, case: Series) -> Cell:

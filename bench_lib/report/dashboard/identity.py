@@ -37,7 +37,7 @@ class Identity(NamedTuple):
 def identify(entry: Entry, aliases: dict[str, str]) -> Identity:
     """Return an entry's identity. `aliases` comes from `module_aliases` and `script_aliases`."""
     if isinstance(entry, WatchedRun):
-        script = _placed(_script_in(entry.case), None)
+        script = _placed(_script_in(entry.case), entry.folder)
         return Identity(aliases.get(script, script), None, "", {})
     if ":" not in entry.case:
         workload, _, backend = entry.case.partition("/")

@@ -176,6 +176,15 @@ def test_a_gain_over_other_batches_says_so(tmp_path):
     assert notes[f"{OWN}[dtype=bf16]"].endswith("over dtype=fp32, of another variant")
 
 
+def test_a_bar_has_no_ratio_that_answers_another_question(tmp_path):
+    plain = result("features/torch", 100)
+    workers = paired(result("features/torch", 10, num_workers=2), plain, 0.1)
+    save(tmp_path, 0, [plain, workers, result("features/torch", 9, num_workers=2, dtype="bf16")])
+    [card] = delivery.cards(collect(tmp_path), "dtype")
+    labels = [label["text"] for label in card.chart["layout"]["annotations"]]
+    assert labels == ["dtype=fp32: 10", "dtype=bf16: 9"]
+
+
 def test_a_plain_run_joins_later_ones_without_a_ratio(tmp_path):
     save(tmp_path, 0, [result(OWN, 100)])
     save(tmp_path, 0, [result(OWN, 150, num_workers=2), result(OWN, 80, dtype="bf16")])

@@ -92,7 +92,7 @@ def test_a_baseline_whose_own_rate_is_no_measurement_stays_the_baseline(page, bu
     site = built()
     page.goto(f"{site}/delivery.html")
     chart = chart_of(page.locator("#precision .card"))
-    expect(chart).to_contain_text(re.compile(r"fp16.*x\s0\.740.*over\s*torch,\s*defaults"))
+    expect(chart).to_contain_text(re.compile(r"fp16.*x\s0\.740.*over\s*dtype=fp32"))
     gain = re.compile(r"x\s1\.44\s*0\.68 to 3\.07, within noise\s+over torch, defaults")
     page.goto(f"{site}/index.html")
     expect(page.locator(FASTEST)).to_contain_text(gain)
@@ -175,6 +175,32 @@ def test_a_job_that_ended_badly_says_so(page, built, results, code, word, headli
     alarms = page.locator(HEADLINES, has_text="did not finish")
     expect(alarms).to_contain_text([headline] if headline else [])
     expect(alarms).to_have_count(1 if headline else 0)
+
+
+def test_namesakes_are_apart_reruns_are_one_and_the_worst_wait_is_named(page, built, results):
+    jobs = [
+        ("python train.py", "<aaaa>/speech", 0.9),
+        ("<6596>/python train.py", "<aaaa>/vision", 0.7),
+        ("python train.py", "<bbbb>/text", 0.3),
+        ("python train.py", "<cccc>/text", 0.25),
+        ("<6596>/python train.py", "<aaaa>/speech", 0.2),
+        ("<6596>/python <dddd>/tune.py", "<aaaa>/speech", 0.15),
+        ("<6596>/python", None, 0.12),
+    ]
+    for index, (command, folder, share) in enumerate(jobs):
+        save(results, index, [watched(command, share, folder=folder)], "watch")
+    site = built()
+    page.goto(f"{site}/watched.html")
+    titles = [
+        f"python train.py (in {name})" for name in ("vision", "text bbbb", "text cccc", "speech")
+    ]
+    expect(page.locator(".card h3")).to_have_text([*titles, "python tune.py", "python"])
+    page.goto(f"{site}/loaders.html")
+    expect(page.locator("tbody tr")).to_have_count(6)
+    expect(page.locator("main")).not_to_contain_text("<")
+    page.goto(f"{site}/index.html")
+    waited = page.locator(HEADLINES, has_text="6 jobs waited for data")
+    expect(waited).to_contain_text("python train.py (in vision): 70.0% of the time")
 
 
 def test_a_watched_card_shows_the_copy_and_the_contents(page, built, results):

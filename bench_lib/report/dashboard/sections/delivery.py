@@ -6,7 +6,7 @@ from .. import cells, charts, gains
 from ..blocks import Block, Card, Cards, Chart, Section
 from ..comparable import others, setting_text, sweeps
 from ..identity import page_of
-from ..lineup import Lineup, line_up
+from ..lineup import Lineup, line_up, paired_gains
 from ..series import Collected, Series, grouped
 
 _TOPICS = {
@@ -48,7 +48,7 @@ def _card(key: str, lineup: Lineup) -> Card:
         filter(None, [first.identity.arguments, format_settings(others(first, key), ",")])
     )
     measured = [case for case in lineup.cases if case.rankable]
-    labels = [f"{name(case)}: {_outcome(case)}" for case in measured]
+    labels = [f"{name(case)}: {_outcome(case, lineup, key)}" for case in measured]
     return Card(
         f"{subject}[{fixed}] by {key}" if fixed else f"{subject} by {key}",
         gains.subtitle(lineup),
@@ -69,13 +69,17 @@ def _bars(measured: list[Series], labels: list[str]) -> Chart:
     return charts.rows([bars], labels, xaxis=charts.RATE_AXIS)
 
 
-def _outcome(case: Series) -> str:
+def _outcome(case: Series, lineup: Lineup, key: str) -> str:
     parts = [units.rate(case.rate.value)]
+    # Beside its bar, a ratio that compares it with nothing on the chart would be misread.
+    if any(paired_gains(case, other) for other in lineup.cases if other is not case):
+        here = (setting_text(s, key) for s in lineup.cases if s.result is case.baseline)
+        parts.append(gains.gain_text(case, next(here, "")))
     if copied := case.result.transfer_gb_per_s:
         parts.append(f"{units.rate(copied.value)} GB/s")
     if hidden := case.result.transfer_hidden:
         parts.append(f"{hidden.value:.0%} hidden")
-    return ", ".join(filter(None, [*parts, gains.gain_text(case)]))
+    return ", ".join(filter(None, parts))
 
 
 SECTION = Section("delivery", "Settings", "What does each setting cost?", blocks)
