@@ -4,11 +4,12 @@ import time
 
 import torch
 from slow_loader import Clips, collate
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Subset
 
 
 def main():
-    loader = DataLoader(Clips(), batch_size=16, shuffle=True, collate_fn=collate)
+    dataset = Subset(Clips(), range(1024))
+    loader = DataLoader(dataset, batch_size=16, shuffle=True, collate_fn=collate)
     model = torch.nn.Linear(16_000, 1)
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-5)
     for clips in loader:
