@@ -36,6 +36,8 @@ class Interval:
     """Of the worker that has most."""
     free_heap_bytes: int | None = None
     """What malloc keeps for reuse in the main process. It is read only early in a run."""
+    worker_free_heap_bytes: int | None = None
+    """The same for the mean worker, early in its life."""
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ GAUGES = {
     "memory_bytes": 200e6,
     "descriptors": 20,
     "free_heap_bytes": None,
+    "worker_free_heap_bytes": None,
     "worker_memory_bytes": None,
     "worker_private_bytes": None,
     "worker_descriptors": None,

@@ -62,3 +62,16 @@ def test_a_wait_counts_by_what_the_job_lost(role, wait_s, severity):
     slow = Cause("fetch-computes", "warning", "", "", estimated_gain=2)
     loaders = finished([report("training", 0, 100), report(role, wait_s, 2 * wait_s, slow)])
     assert [found.severity for found in loaders[1].findings] == [severity]
+
+
+@pytest.mark.parametrize("step_s", [None, 0.1], ids=["diagnose", "watch"])
+@pytest.mark.parametrize("where", ["", "worker_"])
+@pytest.mark.parametrize(("freed", "leaks"), [(1e6, False), (4e5, True), (None, True)])
+def test_what_malloc_keeps_is_no_leak_while_the_heap_settles(step_s, where, freed, leaks):
+    """A worker of torchvision's ImageNet recipe spreads its heap by about 1 MB a batch at first."""
+    gauges = {
+        f"{where}memory_bytes": lambda n: 2e8 + n * 1e6,
+        f"{where}free_heap_bytes": lambda n: freed and n * freed,
+    }
+    raw = recorded(60, workers=1, step_s=step_s, **gauges)
+    assert ("memory-leak" in [cause.code for cause in findings_of(raw, 2)]) == leaks

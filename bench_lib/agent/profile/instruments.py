@@ -6,8 +6,10 @@ import threading
 import time
 from typing import Any, NamedTuple
 
+from ...stats.drift import SETTLING_BATCHES
 from ...system.cores import allowed_cores
 from ...system.descriptors import open_descriptors
+from ...system.heap import free_heap_bytes
 from ...system.memory import memory_sizes, resident_bytes
 from .stack_sampler import StackSampler
 
@@ -26,6 +28,8 @@ class Gauges(NamedTuple):
     descriptors: int | None
     cores: list[int] | None
     """Those that it may run on. A long list, so only its first readings have it."""
+    free_heap_bytes: int | None = None
+    """What malloc keeps for reuse. It is read only while the heap may still be settling."""
 
 
 class Instruments:
@@ -84,7 +88,8 @@ class Instruments:
             self._next_page_walk = now + (time.thread_time() - began_s) / _PAGE_WALK_SHARE
         cores = [*allowed_cores()] if self.fetches < _FETCHES_WITH_CORES else None
         private = resident - self._shared_bytes if resident and self._shared_bytes else None
-        return Gauges(resident, private, open_descriptors(pid), cores)
+        free = free_heap_bytes() if self.fetches < SETTLING_BATCHES else None
+        return Gauges(resident, private, open_descriptors(pid), cores, free)
 
     def _on_collection(self, phase: str, info: dict[str, Any]) -> None:
         if phase == "start":

@@ -19,6 +19,8 @@ _TICK_S = 0.004
 _MOST_FRAMES = 48
 _LENT_AS = Path(__file__).parents[2]
 _OWN = (f"{_LENT_AS}/agent/", f"{_LENT_AS}/introspect/")
+_GAUGES = f"{_LENT_AS}/system/"
+"""Called straight from our own code, this is the cost of measuring, not of the loader."""
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 _COLLECTOR = frame_text(Frame("garbage collection", "gc", 0, "gc"))
 
@@ -89,14 +91,16 @@ class StackSampler:
         if self.collecting and frame and frame.f_code.co_filename.startswith(_OWN):
             frames.append(_COLLECTOR)
             frame = frame.f_back
+        outermost = ""
         while frame:
             code = frame.f_code
             if not code.co_filename.startswith(_OWN):
+                outermost = code.co_filename
                 frames.append(_text(code.co_qualname, code.co_filename, _line(frame), self._root))
             elif code.co_name != "noting":  # The wrappers of `clues` stand amid the user's frames.
                 break
             frame = frame.f_back
-        if not frames:
+        if not frames or outermost.startswith(_GAUGES):
             return
         del frames[_MOST_FRAMES // 2 : -_MOST_FRAMES // 2]
         stack = "\n".join([self.stage, *reversed(frames)])
@@ -127,8 +131,8 @@ def _located(filename: str, own_root: str | None) -> tuple[str, str | None]:
             return str(inner), inner.parts[0].removesuffix(".py")
     with suppress(ValueError, OSError):
         return str(path.absolute().relative_to(own_root or Path.cwd())), None
-    if path.is_absolute() and path.resolve().is_relative_to(PACKAGE / "loading"):
-        return f"bench_lib/loading/{path.name}", "bench_lib"  # As when it comes from the wheel.
+    if path.is_absolute() and path.resolve().is_relative_to(PACKAGE):  # As from the wheel.
+        return str("bench_lib" / path.resolve().relative_to(PACKAGE)), "bench_lib"
     return path.name, None
 
 

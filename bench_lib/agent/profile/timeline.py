@@ -64,6 +64,7 @@ class Timeline:
             worker_private_bytes=_mean([worker.private_bytes for worker in workers]),
             worker_descriptors=max((worker.descriptors or 0 for worker in workers), default=None),
             free_heap_bytes=free_heap_bytes() if settling else None,
+            worker_free_heap_bytes=_mean([worker.free_heap_bytes for worker in workers]),
         )
 
     def _open_interval(self) -> None:

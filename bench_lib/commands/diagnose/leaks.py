@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from ...agent.profile.timeline_trends import Climb, Gauge, climb_in_an_epoch, climb_of, rise_of
+from ...core.profile import Interval
 from ...core.units import long_duration, size
 from ...stats.drift import leaks_descriptors, leaks_memory
 from ..common.safety import queued_batches
@@ -35,22 +36,21 @@ def _past_warm_up(profile: Profile, climb: Climb) -> float:
     return min(climb.rise, climb.lasting_rise) if profile.in_training else climb.rise
 
 
+def _in_use(timeline: list[Interval], gauge: Gauge, free: str) -> list[Interval]:
+    """In a short run, leave out what was freed: a heap of large blocks spreads, then settles."""
+    read = [(part, getattr(part, gauge), getattr(part, free)) for part in timeline]
+    if any(held and kept is None for _, held, kept in read):
+        return timeline
+    return [replace(part, **{gauge: held and held - kept}) for part, held, kept in read]
+
+
 def _climb_in_main(profile: Profile) -> Climb | None:
-    """In a short training run, leave out what was freed: a model's heap spreads, then settles."""
     timeline = profile.raw.recording.timeline
-    if profile.in_training and all(part.free_heap_bytes is not None for part in timeline):
-        timeline = [
-            replace(part, memory_bytes=part.memory_bytes - (part.free_heap_bytes or 0))
-            if part.memory_bytes
-            else part
-            for part in timeline
-        ]
-    return climb_of(timeline, "memory_bytes")
+    return climb_of(_in_use(timeline, "memory_bytes", "free_heap_bytes"), "memory_bytes")
 
 
-def _climb_in_workers(profile: Profile, gauge: Gauge) -> Climb | None:
+def _climb_in_workers(profile: Profile, timeline: list[Interval], gauge: Gauge) -> Climb | None:
     """New workers start with all that the main process holds by then, which is not their growth."""
-    timeline = profile.raw.recording.timeline
     if profile.in_training and not profile.raw.stock.get("persistent_workers"):
         return climb_in_an_epoch(timeline, gauge)
     return climb_of(timeline, gauge)
@@ -59,7 +59,8 @@ def _climb_in_workers(profile: Profile, gauge: Gauge) -> Climb | None:
 def _memory(profile: Profile) -> Iterator[Candidate]:
     timeline = profile.raw.recording.timeline
     main = _climb_in_main(profile)
-    worker = _climb_in_workers(profile, "worker_memory_bytes")
+    in_use = _in_use(timeline, "worker_memory_bytes", "worker_free_heap_bytes")
+    worker = _climb_in_workers(profile, in_use, "worker_memory_bytes")
     grown = rise_of(timeline, "memory_bytes")
     if main and _is_leak(profile, _past_warm_up(profile, main)):
         yield _leak(profile, main, _MAIN, 1)
@@ -144,7 +145,7 @@ def _copied_pages(profile: Profile) -> Iterator[Candidate]:
 def _descriptors(profile: Profile) -> Iterator[Candidate]:
     timeline = profile.raw.recording.timeline
     main = climb_of(timeline, "descriptors")
-    worker = _climb_in_workers(profile, "worker_descriptors")
+    worker = _climb_in_workers(profile, timeline, "worker_descriptors")
     closing = "Close each file that is opened, in a `with` block, or keep a bounded number open."
     keeping = (
         "A tensor from a worker holds a descriptor for as long as it lives, so keep a .clone() of "
