@@ -42,7 +42,7 @@ class Part:
 
 def slowdown(parts: Sequence[Part]) -> float:
     """Return by what factor a loader got slower, beyond what the machine did. It is 1 if not."""
-    if len(parts) < PARTS - 1 or not all(p.samples and p.batches and p.seconds for p in parts):
+    if len(parts) < PARTS - 1 or any(min(p.samples, p.batches, p.seconds) <= 0 for p in parts):
         return 1.0
     seconds = [part.seconds for part in parts]
     references = [part.reference_s for part in parts if part.reference_s]

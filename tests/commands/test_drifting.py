@@ -10,6 +10,7 @@ from bench_lib.commands.run import measure_subject
 from bench_lib.core.model import Case
 from bench_lib.core.options import Options
 from bench_lib.runner.subjects import in_fresh_processes
+from bench_lib.stats import drift
 from tests import slow
 
 
@@ -60,6 +61,10 @@ def test_late_samples_count_by_what_they_add_to_a_sample(last_s, found):
 
 def test_a_machine_that_slows_down_is_not_the_loader():
     assert codes(*[course(machine=rising)] * 3) == []
+
+
+def test_a_cost_below_zero_is_no_slowdown():
+    assert drift.slowdown([drift.Part(8, 1, s, None) for s in (1, 1, 1, 1, -1e-9)]) == 1
 
 
 def test_a_cache_that_fills_early_is_no_leak():

@@ -40,6 +40,7 @@ CONTENT_CHECKS = {
     "blended-classes": "blended classes",
     "misaligned-targets": "boxes and masks",
     "constant-labels": "constant labels",
+    "blank-inputs": "blank inputs",
     "mixture-drift": "the mixture",
 }
 CHECKS = DELIVERY_CHECKS | CONTENT_CHECKS

@@ -9,6 +9,7 @@ from ...core.model import Finding
 from . import language, packing
 from .blending import blended_classes
 from .contents import Contents
+from .inputs import INPUTS, blank_inputs
 from .labels import constant_labels, mixture_drift
 from .lost_tokens import lost_tokens
 from .outcomes import Outcome
@@ -31,6 +32,7 @@ _CHECKS: dict[str, tuple[Callable[[Contents, Any], Outcome], tuple[Role, ...]]] 
     "blended-classes": (blended_classes, ("class-mask",)),
     "misaligned-targets": (misaligned_targets, ("boxes", "class-mask", "instance-masks")),
     "constant-labels": (constant_labels, ("class", "target", "class-mask", "labels")),
+    "blank-inputs": (blank_inputs, INPUTS),
     "mixture-drift": (mixture_drift, ("source",)),
 }
 

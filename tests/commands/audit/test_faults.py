@@ -69,7 +69,7 @@ def test_padding_and_the_need_for_set_epoch_are_notes(audit):
 def test_an_endless_loader_says_what_was_not_reached(audit):
     found = audit("unsharded_and_endless", healthy=True, budget=1)
     assert not found.complete
-    assert any("--budget of 1 s" in as_flags(item) for item in found.unchecked)
+    assert any("the 250 ms that --budget leaves" in as_flags(item) for item in found.unchecked)
 
 
 @pytest.mark.slow

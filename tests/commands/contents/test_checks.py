@@ -19,6 +19,7 @@ END, DOUBLED, SHIFTED = "end-token-masked", "doubled-special-token", "shifted-la
 EMPTY, PADDING, OUTSIDE = "empty-labels", "padding-in-loss", "out-of-vocabulary"
 PACKING, LOST, SCALES = "packing-boundaries", "lost-tokens", "mixed-scales"
 BLENDED, MISALIGNED, CONSTANT = "blended-classes", "misaligned-targets", "constant-labels"
+BLANK = "blank-inputs"
 SHARED_PAD = partial(p.tokenizer, pad="</s>")
 
 
@@ -51,6 +52,18 @@ def masked_language(batch):
 
 
 # fmt: off
+def black_unless(loads):
+    """A picture that fails to load is black, and is normalised like the others."""
+    means = torch.tensor([0.48, 0.45, 0.41])[:, None, None]
+    return lambda i: (p.scene(i)[0] * loads(i) - means) / 0.22
+
+
+def unwritten(i):
+    """Windows of a token file whose second half was never filled."""
+    ids = torch.tensor(p.words(i, 32, 33)[:32]) * (i < 48)
+    return ids[:-1], ids[1:]
+
+
 FAULTS = {
     "a loss mask of ones": (PADDING, lambda: p.text(then=lambda b: {"input_ids": b["input_ids"], "loss_mask": b["labels"] * 0 + 1})),
     "an attention mask of ones": (PADDING, lambda: p.text(label_pad=PAD, then=lambda b: b | {"attention_mask": b["labels"] * 0 + 1})),
@@ -98,6 +111,12 @@ FAULTS = {
     "a mask is transposed": (MISALIGNED, lambda: masks(lambda i: p.mask_of(i)[:30].T, lambda i: p.scene(i)[0][:, :30])),
     "every label is 0": (CONSTANT, lambda: p.of(lambda i: (p.table_row(i), 0))),
     "one one-hot label": (CONSTANT, lambda: p.of(lambda i: {"x": p.table_row(i), "y": torch.eye(5)[2]})),
+    "every picture is black": (BLANK, lambda: p.of(lambda i: (black_unless(lambda _: False)(i), i % 3))),
+    "black stands in for a quarter": (BLANK, lambda: p.of(lambda i: (black_unless(lambda n: n % 4 > 0)(i), i % 3))),
+    "many blank pictures, of one scale": (BLANK, lambda: p.of(lambda i: p.scene(i)[0] * (i % 7 > 0) * 255)),
+    "the index is ignored": (BLANK, lambda: p.of(lambda i: (p.scene(0)[0], i % 3))),
+    "half of the clips are silent": (BLANK, lambda: p.of(lambda i: {"audio": p.tone(i) * (i % 2)})),
+    "a token file is half zeros": (BLANK, lambda: p.of(unwritten)),
     "masks cut to 0": (CONSTANT, lambda: masks(lambda i: (p.mask_of(i) / 255).long())),
 }
 ERRORS = {
@@ -119,6 +138,7 @@ NOTES = {
     "texts are truncated": (LOST, lambda: p.text(lambda ids: [BOS, *ids, EOS][:36])),
     "a class for borders": (BLENDED, lambda: masks(bordered)),
     "soft edges": (BLENDED, lambda: masks(lambda i: p.resized(p.mask_of(i, 1), "bilinear"))),
+    "one prompt for all pictures": (BLANK, lambda: p.of(lambda i: {"image": p.scene(i)[0], "input_ids": torch.tensor(p.words(0))})),
     "unlabelled": (CONSTANT, lambda: p.of(lambda i: (p.table_row(i), -1))),
 }
 SOUND = {
@@ -143,7 +163,7 @@ SOUND = {
     "with an additive one": (PACKING, lambda: p.flattened(adding(attention_mask=partial(p.attention, additive=True)))),
     "windows": (LOST, lambda: p.windows(holds=p.tokenizer)),
     "dark pictures": (SCALES, lambda: p.of(lambda i: p.scene(i)[0] * 10 ** (-i / 40))),
-    "blank pictures": (SCALES, lambda: p.of(lambda i: p.scene(i)[0] * (i % 7 > 0) * 255)),
+    "a few blank pictures": (SCALES, lambda: p.of(lambda i: p.scene(i)[0] * (i % 14 > 0) * 255)),
     "quiet sounds": (SCALES, lambda: p.of(lambda i: p.tone(i, 1e-4 if i % 5 == 0 else 0.5))),
     "masks": (MISALIGNED, lambda: masks(lambda i: p.resized(p.mask_of(i), "nearest-exact").long())),
     "masks with ignored borders": (BLENDED, lambda: masks(lambda i: torch.where(bordered(i) == 1, 255, p.mask_of(i)))),
@@ -154,6 +174,7 @@ SOUND = {
         lambda i: (p.scene(i)[0], {"boxes": p.scene(i)[1][None], "labels": torch.ones(1).long()}),
         collate_fn=lambda rows: tuple(zip(*rows, strict=True)))),
     "noise, with any boxes": (SCALES, lambda: p.boxes(picture=lambda i: torch.rand(3, 40, 40))),
+    "a few silent clips": (BLANK, lambda: p.of(lambda i: {"audio": p.tone(i) * (i % 32 > 0)})),
     "a rare class": (CONSTANT, lambda: p.of(lambda i: (p.table_row(i), int(i == 90)))),
     "a constant beside a class": (CONSTANT, lambda: p.of(lambda i: (p.table_row(i), 0, i % 3))),
 }

@@ -1,0 +1,57 @@
+"""Checks that the pictures, sounds and tokens which a model reads hold anything."""
+
+from collections import Counter
+
+import numpy as np
+
+from ...agent.contents.readings import Array, channels_first
+from ...core.contents import Role
+from ...core.model import Finding
+from .contents import Contents
+from .fields import Field
+from .outcomes import PASSED, Outcome, share_of
+
+INPUTS: tuple[Role, ...] = "image", "waveform", "token-ids"
+_FEWEST_SAMPLES = 16
+_FEWEST_BLANK = 8
+_BLANK_SHARE = 0.1
+"""Real data has a few silent clips and empty crops, and a last batch may be filled with padding."""
+
+
+def blank_inputs(contents: Contents, field: Field) -> Outcome:
+    values = field.values
+    if len(values) < _FEWEST_SAMPLES or not field.axes:
+        return None
+    # Each blank of a placeholder or an unwritten file has the same value.
+    fillings = [_filling(value, field.role) for value in values]
+    commonest, count = max(
+        Counter(filter(None, fillings)).items(), key=lambda pair: pair[1], default=((), 0)
+    )
+    if count >= max(_FEWEST_BLANK, _BLANK_SHARE * len(values)):
+        example = field.samples[fillings.index(commonest)]
+        fault = f"is blank, with one value throughout, in {share_of(count, len(values))}"
+    elif np.ptp(field.moments.mean) == 0 and all(np.array_equal(v, values[0]) for v in values):
+        example, count = field.samples[0], len(values)
+        fault = f"is the same in all {count:,} rows that were kept"
+    else:
+        return PASSED
+    # Beside another kind of input, it may be a fixed prompt, or the picture of a row that has none.
+    is_alone = all(other.role == field.role for other in contents.having(*INPUTS, "features"))
+    return Finding(
+        "blank-inputs",
+        "warning" if is_alone else "note",
+        f"{field.title} {fault}. The model learns nothing from it there.",
+        "Look for a stand-in for samples that fail to load, a file that was made and not filled, "
+        "a cast that rounds to zero, or an index that is ignored.",
+        {"empty": count, "rows": len(values)},
+        (example.place,),
+    )
+
+
+def _filling(value: Array, role: Role | None) -> tuple[float, ...]:
+    """Return the one value of each channel, which normalising sets apart, or none if it varies."""
+    if value.size < 2:
+        return ()
+    picture = channels_first(value) if role == "image" else None
+    channels = value.reshape(1, -1) if picture is None else picture.reshape(len(picture), -1)
+    return tuple(channels[:, 0].tolist()) if (channels == channels[:, :1]).all() else ()
