@@ -135,7 +135,10 @@ def _is_row_of_ids(field: Field) -> bool:
 def _of_tokens(field: Field, fields: list[Field]) -> Role | None:
     if field.is_named("input_ids$") and field.axes:
         return "token-ids"
-    if not _is_row_of_ids(field) or field.record.max <= 1 or field.is_named(_LABEL):
+    if not _is_row_of_ids(field) or field.is_named(_LABEL):
+        return None
+    # Zeros and ones are flags. Zeros alone are a token file that was never filled.
+    if field.record.max <= 1 and not field.record.min == field.record.max == 0:
         return None
     if field.word:
         return "token-ids" if field.is_named(_TOKENS) and not having(fields, "boxes") else None

@@ -64,6 +64,13 @@ def unwritten(i):
     return ids[:-1], ids[1:]
 
 
+def misread(i):
+    """Windows of a file of uint32 that is read as uint16, from any place."""
+    halves = np.array(p.words(i, 32, 33), np.uint32).view(np.uint16)
+    ids = torch.from_numpy(halves[i % 2 :][:33].astype(np.int64))
+    return ids[:-1], ids[1:]
+
+
 FAULTS = {
     "a loss mask of ones": (PADDING, lambda: p.text(then=lambda b: {"input_ids": b["input_ids"], "loss_mask": b["labels"] * 0 + 1})),
     "an attention mask of ones": (PADDING, lambda: p.text(label_pad=PAD, then=lambda b: b | {"attention_mask": b["labels"] * 0 + 1})),
@@ -117,6 +124,8 @@ FAULTS = {
     "the index is ignored": (BLANK, lambda: p.of(lambda i: (p.scene(0)[0], i % 3))),
     "half of the clips are silent": (BLANK, lambda: p.of(lambda i: {"audio": p.tone(i) * (i % 2)})),
     "a token file is half zeros": (BLANK, lambda: p.of(unwritten)),
+    "a token file is all zeros": (BLANK, lambda: p.of(lambda _: unwritten(48))),
+    "a token file is read too narrow": (BLANK, lambda: p.of(misread)),
     "masks cut to 0": (CONSTANT, lambda: masks(lambda i: (p.mask_of(i) / 255).long())),
 }
 ERRORS = {
