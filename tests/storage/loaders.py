@@ -1,5 +1,6 @@
 """Loaders as people write them for S3. None of them knows of dlbench."""
 
+import io
 import os
 import random
 import time
@@ -32,6 +33,9 @@ def client(kind, pid):
 def read(kind, key):
     if kind == "fresh":
         return boto3.client("s3").get_object(Bucket=BUCKET, Key=key)["Body"].read()
+    if kind == "fresh-download":
+        boto3.client("s3").download_fileobj(BUCKET, key, buffer := io.BytesIO())
+        return buffer.getvalue()
     own = client(kind, os.getpid())
     if kind == "s3fs":
         return own.cat_file(f"{BUCKET}/{key}")

@@ -94,6 +94,7 @@ def test_an_audit_says_what_one_fault_of_each_kind_costs(subject, function, sett
     [
         ("objects", {}, {"tiny-requests", "few-in-flight"}, {"new-connections", "over-read"}),
         ("objects", {"kind": "fresh"}, {"new-connections"}, {"repeated-listing"}),
+        ("objects", {"kind": "fresh-download"}, {"new-connections"}, set()),
         ("windows", {"whole": True}, {"over-read"}, set()),
         ("windows", {}, {"tiny-requests"}, {"over-read"}),
         ("shards", {"listed": "late", "num_workers": 2}, {"repeated-listing"}, {"tiny-requests"}),

@@ -74,14 +74,14 @@ def profile_loader(trial: Dispatcher, length: WatchLength, without_workers: bool
             kept = _kept_batches(stream, min(length.seconds / 3, 2))
             stream.abandon()
         missing = filter(None, (feature.unavailable() for feature in _FEATURES))
-        notes = [*getattr(trial.build, "notes", ()), *counter.notes]
         return replace(
             raw,
             length=length_of(stream.loader),
             batches=with_device_times(describe_fields(kept), kept, stream.loader, raw.stock),
             late_costs=_late_costs(stream, raw, note.indices if note else [], length),
             cut_short=length.cut_short,
-            notes=(*missing, *(note.removesuffix(".") for note in notes)),
+            notes=(*missing, *(note.removesuffix(".") for note in counter.notes)),
+            source_notes=tuple(getattr(trial.build, "notes", ())),
         )
 
 

@@ -141,6 +141,8 @@ class RawProfile:
     """The run was stopped since memory or descriptors were about to run out."""
     notes: tuple[str, ...] = ()
     """The features that this version of torch cannot give, and doubts about the count."""
+    source_notes: tuple[str, ...] = ()
+    """Sentences on which of a script's loaders this is."""
 
     @cached_property
     def times(self) -> StageTimes | None:

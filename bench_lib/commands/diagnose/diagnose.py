@@ -238,6 +238,7 @@ def _why_it_failed(subject: Subject) -> tuple[Cause, ...]:
 
 def _warnings(profile: Profile) -> Iterator[str]:
     raw = profile.raw
+    yield from raw.source_notes
     if profile.reading:
         yield from profile.reading.warnings
     yield from conditions.busy_machine(raw.other_cpu_share)

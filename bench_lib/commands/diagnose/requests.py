@@ -116,7 +116,9 @@ def _new_connections(profile: Profile, reading: Reading) -> Iterator[Candidate]:
     counted = reading.counted
     # Requests that are open side by side each need a connection, whatever the client.
     needed = 2 * max(in_flight(profile, profile.batch_s), profile.workers)
-    often = counted.connections > max(_NEW_CONNECTIONS * counted.count, _FEWEST_REQUESTS, needed)
+    # A client that is made for each sample may ask twice, as `download_file` does.
+    chances = min(counted.count, reading.samples)
+    often = counted.connections > max(_NEW_CONNECTIONS * chances, _FEWEST_REQUESTS, needed)
     if often and reading.per_sample > _FEW_A_SAMPLE:
         yield Candidate(
             "new-connections",
