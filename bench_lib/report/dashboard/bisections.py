@@ -9,13 +9,11 @@ from .causes import cause_notes
 from .identity import page_of
 from .series import Collected
 
-_SHOWN = 24
-
 
 def bisection_cards(collected: Collected) -> Cards:
     cards = [
         _card(collected, record, bisection)
-        for record in collected.records_of(Bisection)[:_SHOWN]
+        for record in collected.records_of(Bisection)
         for bisection in record.entries_of(Bisection)
     ]
     intro = "A commit is named only if fresh trials show it slower than its parent. Newest first."
@@ -37,10 +35,8 @@ def _card(collected: Collected, record: Record, bisection: Bisection) -> Card:
     }
     hashes = " ".join([bisection.good, bisection.bad, *bisection.candidates])
     tags = cells.entry_tags(collected, record, bisection, hashes)
-    span = f"{bisection.good[:8]}..{bisection.bad[:8]}"
-    overall = (
-        f"Over {span}: {cells.ratio(bisection.overall_ratio)}." if bisection.overall_ratio else ""
-    )
+    ends = f"{bisection.bad[:8]} over {bisection.good[:8]}"
+    overall = f"{ends}: {cells.ratio(bisection.overall_ratio)}." if bisection.overall_ratio else ""
     return Card(
         bisection.label,
         replace(cells.origin(record), detail=bisection.detail or ""),
@@ -58,9 +54,8 @@ def _card(collected: Collected, record: Record, bisection: Bisection) -> Card:
 def _row(collected: Collected, bisection: Bisection, commit: BisectedCommit) -> Row:
     outcome = Cell("")
     if commit.hash == bisection.culprit:
-        outcome = cells.badge(
-            "culprit", "bad", cells.ratio(bisection.ratio) if bisection.ratio else ""
-        )
+        ratio = f"{cells.ratio(bisection.ratio)} over its parent" if bisection.ratio else ""
+        outcome = cells.badge("culprit", "bad", ratio)
     elif commit.skipped:
         outcome = cells.badge("skipped", note=commit.skipped)
     elif commit.hash in bisection.candidates:

@@ -85,6 +85,8 @@ class HtmlTable:
     items: Sequence[Row]
     intro: str = ""
     on_loader_pages: bool = True
+    first: int | None = None
+    """How many of the rows in view show until the reader asks for the rest. None is all."""
 
     @property
     def exports(self) -> list[Fields]:
@@ -128,8 +130,11 @@ class Cards:
     title: str
     items: Sequence[Card]
     intro: str = ""
-    layout: Literal["grid", "small", "wide", "list"] = "grid"
+    layout: Literal["grid", "small", "wide", "full", "list"] = "grid"
+    """`wide` sets a card's notes beside its chart, and `full` under it."""
     on_loader_pages: bool = True
+    first: int | None = None
+    """How many of the cards in view show until the reader asks for the rest. None is all."""
 
     @property
     def exports(self) -> list[Fields]:
@@ -166,4 +171,4 @@ class Section:
     """The page's heading: what it answers."""
     blocks: Callable[[Collected], Sequence[Block]]
     in_menu: bool = False
-    """Other pages are listed by topic in the footer, since the loaders' pages show their blocks."""
+    """Other pages are listed under Topics, since the loaders' pages show their blocks."""

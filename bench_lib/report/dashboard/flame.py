@@ -10,6 +10,8 @@ from .blocks import FlameBox
 
 _NARROWEST = 0.002
 _DEEPEST = 40
+_NOT_OWN = ("bench_lib/", "<string>", "<eval_with_key>")
+"""In no library's folder, yet not the user's: a checkout of dlbench, and generated code."""
 
 
 @dataclass
@@ -43,9 +45,8 @@ def flame_boxes(profile: StackProfile) -> list[FlameBox]:
             else:
                 text = f"{name.function} {name.file}:{name.line}"
                 hover = f"{text}: {cost}"
-                yield FlameBox(
-                    depth, left, width, text, hover, "library" if name.library else "own"
-                )
+                foreign = name.library or name.file.startswith(_NOT_OWN)
+                yield FlameBox(depth, left, width, text, hover, "library" if foreign else "own")
             yield from boxes(call, depth + 1, left)
             left += width
 

@@ -70,7 +70,14 @@ def machines(collected: Collected) -> list[str]:
         for record in collected.records
         for entry in record.entries
     ]
-    return list(dict.fromkeys(machine for *_, machine in sorted(seen, reverse=True)))
+    ordered = [machine for *_, machine in sorted(seen, reverse=True)]
+    return list(dict.fromkeys([*ordered, *(study.machine for study in collected.image_studies)]))
+
+
+def machine_aliases(collected: Collected) -> dict[str, str]:
+    """Map asv's own name for a machine to the one in the menu, so that a link may use either."""
+    conditions = (series.conditions for series in collected.series)
+    return {each.asv_machine: each.machine for each in conditions if each.asv_machine}
 
 
 def _about(block: Block, loader: str) -> Block:

@@ -16,7 +16,7 @@ from jinja2.filters import do_mark_safe
 from ...errors import UsageError
 from . import export, folder
 from .blocks import Cards, Chart, Fields, HtmlTable
-from .pages import loader_pages, machines, section_pages
+from .pages import loader_pages, machine_aliases, machines, section_pages
 from .sections import SECTIONS
 from .series import Collected
 
@@ -50,13 +50,14 @@ def _copy_folder(source: Path, target: Path) -> None:
 def _write_pages(collected: Collected, stage: Path, has_asv_site: bool) -> None:
     pages = section_pages(collected, SECTIONS)
     template = _environment(stage).get_template("page.html")
-    shared = {"pages": pages, "aliases": collected.aliases, "has_asv_site": has_asv_site}
-    every_machine = machines(collected)
+    shared = {
+        "pages": pages,
+        "machines": machines(collected),
+        "aliases": collected.aliases | machine_aliases(collected),
+        "has_asv_site": has_asv_site,
+    }
     for page in [*pages, *loader_pages(pages)]:
-        on_page = {tags.machine for tags in page.tags}
-        text = template.render(
-            shared, page=page, machines=[m for m in every_machine if m in on_page]
-        )
+        text = template.render(shared, page=page)
         (stage / page.file).write_text(text, "utf-8", errors="replace")
 
 

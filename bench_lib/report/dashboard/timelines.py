@@ -23,7 +23,7 @@ def stage_chart(stages: dict[str, float], titles: dict[str, str]) -> Chart | Non
         f"{titles.get(stage, stage)}: {duration(seconds)}, {seconds / total:.0%}"
         for stage, seconds in stages.items()
     ]
-    axis = {"title": {"text": "share of a batch's cost"}, "tickformat": ".0%", "range": [0, 1]}
+    axis = {"title": {"text": "share of a batch's time"}, "tickformat": ".0%", "range": [0, 1]}
     return charts.rows([charts.bars([s / total for s in stages.values()])], names, xaxis=axis)
 
 
@@ -61,10 +61,10 @@ def timeline_chart(timeline: Sequence[Interval]) -> Chart:
     return charts.chart(
         [drawn for drawn in lines if any(drawn["y"])],
         380,
-        xaxis={"title": {"text": "seconds"}, "anchor": "y3"},
+        xaxis={"title": {"text": "seconds since the start"}, "anchor": "y3"},
         yaxis=panel("samples/s", 0.7, 1),
-        yaxis2=panel("bytes", 0.35, 0.63),
-        yaxis3=panel("descriptors", 0, 0.28),
+        yaxis2=panel("memory, bytes", 0.35, 0.63),
+        yaxis3=panel("open files", 0, 0.28),
     )
 
 

@@ -9,10 +9,15 @@ from playwright.sync_api import expect
 from bench_lib.report.dashboard.collect import collect
 from bench_lib.report.dashboard.serve import server
 from bench_lib.report.dashboard.site import build
+from tests.report.dashboard.made_up_topics import save_topics
 from tests.report.dashboard.synthetic import showcase
 from tests.report.dashboard.test_watched import SAMPLE as WATCHED_RUN
 
 expect.set_options(timeout=120_000)
+SCREENS = {
+    "phone": {"viewport": {"width": 390, "height": 844}, "has_touch": True},
+    "laptop": {"viewport": {"width": 1280, "height": 800}},
+}
 
 
 @pytest.fixture(scope="session")
@@ -20,6 +25,7 @@ def site(tmp_path_factory):
     """The folder of a site that has something on every page."""
     folder = tmp_path_factory.mktemp("dashboard")
     showcase(folder / "results")
+    save_topics(folder / "results")
     (folder / "results" / "watched").mkdir()
     shutil.copy(WATCHED_RUN, folder / "results" / "watched")
     build(collect(folder / "results"), folder / "site")
@@ -47,14 +53,14 @@ def built(tmp_path):
 
 
 @pytest.fixture
-def page(browser, tmp_path_factory):
-    """A tab as wide as a phone."""
+def page(request, browser, tmp_path_factory):
+    """A tab on a phone, or on the one of `SCREENS` that is given as an indirect parameter."""
     problems, requests = [], []
-    with browser.new_context(viewport={"width": 390, "height": 844}) as context:
+    with browser.new_context(**SCREENS[getattr(request, "param", "phone")]) as context:
         page = context.new_page()
         page.on("console", lambda line: line.type in ("error", "warning") and problems.append(line))
         page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda request: requests.append(request.url))
+        page.on("request", lambda sent: requests.append(sent.url))
         yield page
     assert problems == []
     own = (tmp_path_factory.getbasetemp().as_uri(), "http://127.0.0.1:")

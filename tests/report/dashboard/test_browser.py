@@ -14,6 +14,7 @@ pytestmark = pytest.mark.slow
 FASTEST = "#fastest-for-each-workload tbody tr:visible"
 RELEASED_PAGES = {"index", "scaling", "ranks", "delivery", "waits", "memory", "history", "results"}
 RELEASED_PAGES |= {"comparisons", "audits", "diagnoses", "league"}
+NO_OPEN_CHART = ("loaders", "audits", "results", "history", "storage", "media", "transfer")
 PAGES = sorted(RELEASED_PAGES | {section.slug for section in SECTIONS} | {"loader-feed"})
 
 
@@ -21,7 +22,7 @@ PAGES = sorted(RELEASED_PAGES | {section.slug for section in SECTIONS} | {"loade
 def test_every_page_draws_exports_and_fits_a_phone(page, site, slug):
     page.goto(min(site.glob(f"{slug}[.-]*")).as_uri())
     charts = page.locator(".card:not(.strip *) .chart:visible").all()
-    assert charts or slug in ("loaders", "audits", "results")
+    assert charts or slug in NO_OPEN_CHART
     for chart in charts:
         chart.evaluate("chart => chart.scrollIntoView()")
         expect(chart.locator(".point, .js-line").first).to_be_attached()
@@ -62,11 +63,11 @@ def test_one_machine_shows_and_no_filter_is_a_dead_end(page, served):
     rows = page.locator("#latest-results tbody tr:visible")
     page.goto(f"{served}/results.html")
     expect(rows.filter(has_text="Made-up GPU")).to_have_count(0)
-    for search, count in ((commit(30), 5), ("made-up-gpu", 5), ("unsupported", 2)):
+    for search, count in ((commit(30), 5), ("made-up-gpu", 7), ("unsupported", 2)):
         page.get_by_label("Search").fill(search)
         expect(rows).to_have_count(count)
-    page.goto(f"{served}/league.html?machine=made-up-gpu&workload=features")
-    expect(page.locator("#set-aside")).to_contain_text("nothing for made-up-gpu or features")
+    page.goto(f"{served}/league.html?machine=no-such-machine&workload=features")
+    expect(page.locator("#set-aside")).to_contain_text("nothing for no-such-machine or features")
     expect(page.locator("#league")).to_be_visible()
 
 

@@ -7,9 +7,21 @@ from importlib import import_module
 
 from ....store.kinds import KINDS
 from ..blocks import Section
-from . import delivery, loaders, memory, overview, ranks, results, scaling, waits
+from . import (
+    delivery,
+    loaders,
+    media,
+    memory,
+    overview,
+    ranks,
+    results,
+    scaling,
+    storage,
+    transfer,
+    waits,
+)
 
-_FIRST = ("audits", "watched", "diagnoses", "history")
+_FIRST = ("audits", "watched", "diagnoses", "history", "releases")
 _COMMAND_PAGES = dict.fromkeys([*_FIRST, *(kind.page for kind in KINDS.values() if kind.page)])
 
 SECTIONS: tuple[Section, ...] = (
@@ -17,6 +29,9 @@ SECTIONS: tuple[Section, ...] = (
     loaders.SECTION,
     scaling.SECTION,
     delivery.SECTION,
+    transfer.SECTION,
+    storage.SECTION,
+    media.SECTION,
     *(import_module(f".{page}", __name__).SECTION for page in _COMMAND_PAGES),
     ranks.SECTION,
     memory.SECTION,

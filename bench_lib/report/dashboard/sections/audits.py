@@ -1,12 +1,12 @@
-"""The latest saved audit of each case."""
+"""The latest saved audit of each case, and what it found in the batches."""
 
 from dataclasses import replace
 
 from ....core.model import Audit, Record
 from ...audit_text import delivery_text, shuffle_text, verdict_of
-from ...contents_text import share_lines
+from ...contents_text import FIELD_COLUMNS, field_row, share_lines
 from .. import cells
-from ..blocks import Block, Card, Cards, Fields, Section
+from ..blocks import Block, Card, Cards, Cell, Fields, HtmlTable, Row, Section
 from ..facts import audit_outcome
 from ..identity import page_of
 from ..series import Collected
@@ -15,7 +15,10 @@ from ..series import Collected
 def blocks(collected: Collected) -> list[Block]:
     audits = sorted(collected.latest(Audit), key=lambda pair: (verdict_of(pair[1]), pair[1].label))
     intro = "A loader that repeats or loses samples looks faster than it is. Faults come first."
-    return [Cards("Audits", [_card(collected, *pair) for pair in audits], intro)]
+    cards = [(_card(collected, record, audit), audit) for record, audit in audits]
+    contents = [_contents_card(card, audit) for card, audit in cards if audit.fields]
+    about = "The fields of the batches. A fault in them is a finding of the audit, above."
+    return [Cards("Audits", [card for card, _ in cards], intro), Cards("Contents", contents, about)]
 
 
 def _card(collected: Collected, record: Record, audit: Audit) -> Card:
@@ -40,11 +43,32 @@ def _card(collected: Collected, record: Record, audit: Audit) -> Card:
         replace(cells.origin(record), detail=audit.detail or ""),
         tags,
         None,
-        " ".join([*(f"{line}." for line in lines if line), *share_lines(audit)]),
+        " ".join(f"{line}." for line in lines if line),
         notes=notes,
         link=page_of(tags.loader),
         exports=[export | cells.exported_origin(record)],
         transcript=cells.transcript(record, [audit]),
+    )
+
+
+def _contents_card(card: Card, audit: Audit) -> Card:
+    fields = [field_row(field) for field in audit.fields]
+    rows = [
+        Row([Cell(name, style="name"), Cell(role), *(Cell(text, style="number") for text in rest)])
+        for name, role, *rest in fields
+    ]
+    return Card(
+        card.title,
+        Cell(card.subtitle.text),
+        card.tags,
+        None,
+        " ".join(share_lines(audit)),
+        tables=[HtmlTable("Fields", [column.capitalize() for column in FIELD_COLUMNS], rows)],
+        link=card.link,
+        exports=[
+            {"case": audit.label, **dict(zip(FIELD_COLUMNS, field, strict=True))}
+            for field in fields
+        ],
     )
 
 

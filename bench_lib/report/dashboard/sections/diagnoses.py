@@ -29,7 +29,8 @@ def blocks(collected: Collected) -> list[Block]:
     tunings = [_tuning_card(_blank(collected, r, t), r, t) for r, t in collected.latest(Tuning)]
     flame_intro = (
         "Sampled stacks of the process and its workers. Each call stands under its caller, as "
-        "wide as its CPU time; your own code is coloured. Click a call to zoom in."
+        "wide as its CPU time. Your own code is orange, and libraries are grey. Choose a call "
+        "to zoom in."
     )
     return [
         Cards(

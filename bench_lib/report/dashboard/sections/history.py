@@ -1,4 +1,4 @@
-"""Each case over the commits, with its steps; then bisections, and torch's own releases."""
+"""Each case over the commits, with its steps; then bisections."""
 
 import math
 from collections import Counter
@@ -13,11 +13,13 @@ from ..changes import RECENT_POINTS, Change, anchor, broke, commit_range, trend_
 from ..history_charts import history_chart, sparkline, tone_of
 from ..identity import page_of
 from ..points import Point
-from ..releases import release_cards
 from ..repository import Repository
 from ..series import Collected, Series
 
 _TABLE_ROWS = 10
+_FIRST_LINES = 10
+_FIRST_OF_THE_REST = 3
+"""Longer lists are folded, since a suite has 70 cases and a phone shows six lines."""
 _SEARCHED_POINTS = 100
 
 
@@ -32,16 +34,19 @@ def blocks(collected: Collected) -> list[Block]:
         f"A step must reach {MIN_CHANGE:.0%} and stand clear of the noise."
     )
     older = "Newer libraries, or a newer revision of the workload, have started a new series."
+    current = [card for series, card in cards.items() if series not in replaced]
+    former = [card for series, card in cards.items() if series in replaced]
     return [
-        Cards("History", [c for s, c in cards.items() if s not in replaced], intro, "list"),
-        replace(changes_table("Every step", steps), on_loader_pages=False),
-        bisection_cards(collected),
-        release_cards(collected),
-        Cards("Replaced series", [c for s, c in cards.items() if s in replaced], older, "list"),
+        Cards("History", current, intro, "list", first=_FIRST_LINES),
+        changes_table("Every step", steps, collected.repository),
+        replace(bisection_cards(collected), first=_FIRST_OF_THE_REST),
+        Cards("Replaced series", former, older, "list", first=_FIRST_OF_THE_REST),
     ]
 
 
-def changes_table(title: str, steps: list[tuple[Series, Change]], intro: str = "") -> HtmlTable:
+def changes_table(
+    title: str, steps: list[tuple[Series, Change]], repository: Repository, intro: str = ""
+) -> HtmlTable:
     rows = []
     for series, change in steps:
         label = series.result.label
@@ -53,13 +58,14 @@ def changes_table(title: str, steps: list[tuple[Series, Change]], intro: str = "
             Cell(label, cells.conditions(series.conditions).text, "name", link=link),
             _badge(change),
             Cell(commits, date, "name"),
-            Cell(basis),
+            _commit(series.points[change.position], repository),
         ]
         export: Fields = {"case": label, "speed_ratio": change.ratio, "commits": commits}
         export |= {"date": date, "read_from": basis}
         export |= cells.exported_conditions(series.conditions)
         rows.append(Row(shown, cells.tags([series]), export))
-    return HtmlTable(title, ["Case", "Speed", "Commits", "Read from"], rows, intro)
+    columns = ["Case", "Speed", "Commits", "First seen at"]
+    return HtmlTable(title, columns, rows, intro, on_loader_pages=False, first=_FIRST_LINES)
 
 
 def has_history(series: Series) -> bool:
@@ -75,7 +81,8 @@ def history_card(series: Series, repository: Repository) -> Card:
         reason = f": {series.result.reason}" if last is series.last else ""
         sentence = f"{cells.counted(count, 'time')}, last at {last.name}{reason}"
         notes.append((cells.status(status), sentence))
-    rows = [_row(point, repository) for point in reversed(series.points[-_TABLE_ROWS:])]
+    listed = _listed(series)
+    rows = [_row(series.points[index], repository) for index in listed]
     columns = [
         "Commit",
         "Date",
@@ -87,7 +94,7 @@ def history_card(series: Series, repository: Repository) -> Card:
     if trend.basis == "raw timing":
         del columns[3]
     else:
-        speeds = [trend.speeds.get(i) for i in reversed(range(len(series.points)))][:_TABLE_ROWS]
+        speeds = [trend.speeds.get(index) for index in listed]
         costs = [cells.number(speed and 1 / speed, "{:.3g}".format) for speed in speeds]
         rows = [Row([*r.cells[:3], c, *r.cells[3:]]) for r, c in zip(rows, costs, strict=True)]
     conditions = cells.conditions(series.conditions, cells.counted(len(series.points), "point"))
@@ -101,7 +108,7 @@ def history_card(series: Series, repository: Repository) -> Card:
         _tags(series),
         history_chart(series, repository),
         notes=notes,
-        tables=[HtmlTable("Latest commits", columns, rows)],
+        tables=[HtmlTable("The latest commits, and those around each step", columns, rows)],
         anchor=anchor(series),
         link=page_of(series.loader),
         exports=[export],
@@ -112,6 +119,13 @@ def history_card(series: Series, repository: Repository) -> Card:
             cells.throughput(series),
         ],
     )
+
+
+def _listed(series: Series) -> list[int]:
+    """Return the points of a card's table, newest first. Only a mouse reaches a chart's."""
+    latest = range(len(series.points))[-_TABLE_ROWS:]
+    suspects = (range(change.before, change.after + 1) for change in trend_of(series).changes)
+    return sorted(set(latest).union(*suspects), reverse=True)
 
 
 def _changed_first(series: Series) -> tuple[object, ...]:
@@ -156,16 +170,20 @@ def _change_note(series: Series, change: Change, repository: Repository) -> tupl
     return _badge(change), " ".join(sentences)
 
 
+def _commit(point: Point, repository: Repository) -> Cell:
+    subject = repository.subjects.get(point.commit or "", "")
+    return Cell(point.name, subject, "name", link=repository.link(point.commit))
+
+
 def _row(point: Point, repository: Repository) -> Row:
     rate = point.samples_per_s
-    subject = repository.subjects.get(point.commit or "", "")
     shown = (
         cells.number(rate, units.rate, cells.interval(rate)) if rate else cells.status(point.status)
     )
     warnings = cells.first_sentences(cells.warnings_of(point.result)) if point.result else []
     return Row(
         [
-            Cell(point.name, subject, "name", link=repository.link(point.commit)),
+            _commit(point, repository),
             Cell(f"{point.date:%Y-%m-%d}", style="number"),
             replace(shown, warnings=[*filter(None, [point.fault]), *warnings]),
             cells.number(point.first_batch_s, units.duration),

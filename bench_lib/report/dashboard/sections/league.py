@@ -1,18 +1,39 @@
 """The latest finished league of each workload on each machine, and any later one cut short."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from ....core import units
+from ....core.buckets import Shaping
+from ....core.labels import format_label, parse_label
 from ....core.model import Record, Standing
-from ...league_text import FETCHES, by_workload, ceiling_ratio, cost_texts
+from ...league_text import FETCHES, by_workload, ceiling_ratio, cost_texts, harm_text
 from .. import cells, charts
 from ..blocks import Block, Card, Cards, Cell, Chart, Fields, HtmlTable, Row, Section
 from ..identity import page_of
-from ..points import created
+from ..points import created, interleaved
 from ..series import Collected, grouped
 
-_COLUMNS = ["Library", "Fetching", "Ratio", "Samples/s", "Its baseline"]
+_COLUMNS = ["Library", "Fetching", "Over the baseline", "Samples/s", "Baseline's samples/s"]
 _COSTS = ["First batch", "Peak memory", "CPU per 1,000", "Conversion"]
+_LOCAL, _BUCKET, _FAULTS = "", " from a bucket", " from a bucket with faults"
+_INTROS = {
+    _LOCAL: (
+        "Each library delivers the same samples at its best setting from one small search. It is "
+        "ranked by its ratio to the stock DataLoader with no workers, with which it was "
+        "interleaved. The dashed line is a plain copy. A league on 2 cores says little about 64."
+    ),
+    _BUCKET: (
+        "The same files, read from a simulated S3 bucket. The baseline reads from it too, so "
+        "these ratios cannot be set beside those of another league."
+    ),
+    _FAULTS: (
+        "The bucket refuses some requests and cuts some replies short. A library that then loses "
+        "or repeats samples, or stops, gets no ratio. The baseline meets the same faults."
+    ),
+}
+_SAID_IN_WORDS = {"storage", "fetch", "s3_errors", "s3_resets"}
+"""The settings of a league from a bucket that its title and subtitle give in words."""
 
 
 class _League(NamedTuple):
@@ -22,33 +43,48 @@ class _League(NamedTuple):
     standings: list[Standing]
     finished: bool
 
+    @property
+    def baseline(self) -> str:
+        return self.standings[0].baseline
+
+    @property
+    def bucket(self) -> Shaping | None:
+        return next((standing.s3 for standing in self.standings if standing.s3), None)
+
+    @property
+    def storage(self) -> str:
+        if self.bucket is None:
+            return _LOCAL
+        return _FAULTS if self.bucket.has_faults else _BUCKET
+
 
 def blocks(collected: Collected) -> list[Block]:
     leagues = [league for record in collected.records_of(Standing) for league in _leagues(record)]
     shown = []
     for newest, *older in grouped(
-        leagues, lambda league: (league.standings[0].baseline, league.record.environment.machine)
+        leagues, lambda league: (league.baseline, league.bucket, league.record.environment.machine)
     ).values():
         shown += [newest, *([] if newest.finished else [o for o in older if o.finished][:1])]
-    intro = (
-        "Each library delivers the same samples at its best setting from one small search. It is "
-        "ranked by its ratio to the stock DataLoader with no workers, with which it was "
-        "interleaved. The machine's speed drifts between entries, so a higher ratio can stand "
-        "beside fewer samples/s: the table gives each one's own baseline. "
-        "A league on 2 cores says little about 64."
-    )
-    cut_short = "These were interrupted, so they have no leader. `dlbench league` resumes the last."
-    return [
-        Cards("League", [_card(collected, league) for league in shown if league.finished], intro),
+    finished = grouped((league for league in shown if league.finished), lambda s: s.storage)
+    found = [
         Cards(
-            "Unfinished leagues", [_card(collected, s) for s in shown if not s.finished], cut_short
-        ),
+            f"League{storage}",
+            [_card(collected, league) for league in finished[storage]],
+            intro,
+            "full" if storage == _FAULTS else "grid",
+        )
+        for storage, intro in _INTROS.items()
+        if storage in finished
     ]
+    cut_short = [_card(collected, league) for league in shown if not league.finished]
+    intro = "These were interrupted, so they have no leader. `dlbench league` resumes the last."
+    return [*found, Cards("Unfinished leagues", cut_short, intro)]
 
 
 def _leagues(record: Record) -> list[_League]:
     """Split a record by workload. Workloads run in turn, so only the last can be cut short."""
-    standings = record.entries_of(Standing)
+    stored = record.entries_of(Standing)
+    standings = [s if interleaved(s) else replace(s, ratio=None) for s in stored]
     planned = record.planned or len(standings)
     groups = by_workload(standings)
     *earlier, last = groups
@@ -70,18 +106,32 @@ def _card(collected: Collected, league: _League) -> Card:
         done = f"It stopped after {len(record.entries)} of {record.planned} entries."
         notes.insert(0, (cells.badge("unfinished", "warn"), done))
     tags = cells.entry_tags(collected, record, group[0], " ".join(s.label for s in group))
+    faults = league.storage == _FAULTS
+    about = [f"{created(record):%Y-%m-%d}", environment.cpu, cores, cells.bucket(league.bucket)]
+    title = _title(league)
+    columns = [*_COLUMNS, *_COSTS]
+    if faults:
+        columns.insert(1, "Samples under faults")
     return Card(
-        group[0].baseline.replace("/torch", "", 1),
-        Cell(f"{created(record):%Y-%m-%d} · {environment.cpu} · {cores}"),
+        title,
+        Cell(" · ".join(filter(None, about))),
         tags,
-        _chart(group, ceiling) if finished else None,
+        # Under faults the lost samples matter most, and a card without a chart shows its table.
+        _chart(group, ceiling) if finished and not faults else None,
         _leader(group, ceiling) if finished else "",
         list(FETCHES.values()),
         notes,
-        [HtmlTable("Standings and costs", [*_COLUMNS, *_COSTS], [_row(s) for s in group])],
-        link=f"{page_of(tags.loader)}#league",
+        [HtmlTable(f"Standings and costs of {title}", columns, [_row(s, faults) for s in group])],
+        link=f"{page_of(tags.loader)}#league{league.storage.replace(' ', '-')}",
         exports=[_exported(league, standing) for standing in group],
     )
+
+
+def _title(league: _League) -> str:
+    target, settings = parse_label(league.baseline)
+    if league.bucket:
+        settings = {key: value for key, value in settings.items() if key not in _SAID_IN_WORDS}
+    return format_label(target.removesuffix("/torch"), settings) + league.storage
 
 
 def _leader(group: list[Standing], ceiling: float | None) -> str:
@@ -89,8 +139,10 @@ def _leader(group: list[Standing], ceiling: float | None) -> str:
     if best.ratio is None:
         return ""
     text = f"{best.library} leads, {FETCHES[best.fetch]}, at {cells.ratio(best.ratio.value)}"
-    text += f" and {best.ratio.value / ceiling:.1%} of a plain copy." if ceiling else "."
-    close = dict.fromkeys(s.library for s in others if s.ratio and s.ratio.high >= best.ratio.low)
+    text += f" over {best.baseline}"
+    text += f", and {best.ratio.value / ceiling:.1%} of a plain copy." if ceiling else "."
+    rivals = (s for s in others if s.library != best.library)
+    close = dict.fromkeys(s.library for s in rivals if s.ratio and s.ratio.high >= best.ratio.low)
     return f"{text} Within noise of it: {', '.join(close)}." if close else text
 
 
@@ -101,7 +153,7 @@ def _chart(group: list[Standing], ceiling: float | None) -> Chart | None:
     data = []
     for place, fetch in enumerate(FETCHES):
         shown = [(s, s.ratio) for s in group if s.ratio and s.fetch == fetch]
-        lines = [f"{cells.ratio(ratio.value)}, {s.chosen}" for s, ratio in shown]
+        lines = [f"{s.chosen}: {cells.ratio(ratio.value)} over {s.baseline}" for s, ratio in shown]
         points = {
             "x": [charts.short(ratio.value) for _, ratio in shown],
             "y": [-libraries.index(s.library) - 0.14 * place for s, _ in shown],
@@ -113,24 +165,23 @@ def _chart(group: list[Standing], ceiling: float | None) -> Chart | None:
     if ceiling:  # As a trace, so that the axis reaches it.
         line = {"color": "--quiet", "dash": "dash", "width": 1.5}
         limit = {"x": [ceiling] * 2, "y": [-len(libraries), 1], "mode": "lines", "line": line}
-        data.append(limit | charts.hover([f"a plain copy: {cells.ratio(ceiling)}"] * 2))
+        copy = f"a plain copy: {cells.ratio(ceiling)} over {group[0].baseline}"
+        data.append(limit | charts.hover([copy] * 2))
     stripes = [charts.stripe(row) for row in range(0, len(libraries), 2)]
-    title = {"text": "times the baseline; dashed is a plain copy"}
+    title = {"text": "times the stock DataLoader's rate"}
     axis = {"type": "log", "title": title, "dtick": 1, "tickformat": "~g"}
     return charts.rows(data, libraries, xaxis=axis, shapes=[charts.vertical_line(1), *stripes])
 
 
-def _row(standing: Standing) -> Row:
-    ratio = standing.ratio
+def _row(standing: Standing, faults: bool) -> Row:
     tried = [f"{name}: {units.rate(rate)} samples/s" for name, rate in standing.tried.items()]
     shown = [
         Cell(standing.library, standing.version or "", "name"),
+        *([_harm(standing)] if faults else []),
         Cell(
             FETCHES[standing.fetch], standing.chosen, detail="\n".join([*tried, *standing.warnings])
         ),
-        cells.number(ratio, cells.ratio, cells.interval(ratio, units.ratio))
-        if ratio
-        else cells.status(standing.status, standing.reason or ""),
+        _ratio(standing),
         cells.number(
             standing.samples_per_s, units.rate, "whole epochs" if standing.whole_epochs else ""
         ),
@@ -140,6 +191,19 @@ def _row(standing: Standing) -> Row:
     return Row(shown)
 
 
+def _ratio(standing: Standing) -> Cell:
+    if ratio := standing.ratio:
+        return cells.number(ratio, cells.ratio, cells.interval(ratio, units.ratio))
+    if standing.status == "ok":
+        return cells.badge("not interleaved")
+    return cells.status(standing.status)
+
+
+def _harm(standing: Standing) -> Cell:
+    harmed = standing.lost_samples or standing.repeated_samples or standing.stopped_by_faults
+    return cells.badge(harm_text(standing), "bad" if harmed else "quiet")
+
+
 def _exported(league: _League, standing: Standing) -> Fields:
     return {
         "case": standing.label,
@@ -147,6 +211,7 @@ def _exported(league: _League, standing: Standing) -> Fields:
         "version": standing.version,
         "fetch": standing.fetch,
         "status": standing.status,
+        "baseline": standing.baseline,
         **cells.exported_estimate("ratio", standing.ratio),
         "baseline_samples_per_s": standing.baseline_samples_per_s,
         "samples_per_s": standing.samples_per_s,
@@ -155,6 +220,9 @@ def _exported(league: _League, standing: Standing) -> Fields:
         "peak_memory_bytes": standing.peak_memory_bytes,
         "cpu_s_per_1000_samples": standing.cpu_s_per_1000_samples,
         "conversion_s": standing.conversion_s,
+        "lost_samples": standing.lost_samples,
+        "repeated_samples": standing.repeated_samples,
+        "stopped_by_faults": str(standing.stopped_by_faults).lower(),
         "finished": str(league.finished).lower(),
         **cells.exported_origin(league.record),
     }

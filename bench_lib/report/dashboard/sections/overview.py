@@ -1,4 +1,4 @@
-"""What needs attention, then a few charts, then the fastest way to load each loader's batches."""
+"""What got slower or needs attention, the fastest way to load each loader, then a few charts."""
 
 from dataclasses import replace
 
@@ -29,16 +29,19 @@ def blocks(collected: Collected) -> list[Block]:
     changes = history.changes_table(
         "Recent regressions and improvements",
         recent,
+        collected.repository,
         f"Steps within the last {RECENT_POINTS} measurements of a case.",
     )
+    fastest = fastest_table(collected)
+    answers_first = sorted(fastest.items, key=lambda row: row.cells[1].tone == "quiet")
     own = _own_cards(collected, workers)
     built_in = _built_in_cards(workers, precision, transfer)
     return [
         Headlines([*headlines(collected), *_about_the_folder(collected)]),
+        replace(fastest, items=answers_first),
+        changes,
         Cards("Your loaders", own, layout="small", on_loader_pages=False),
         Cards("Workers, precision and transfer", built_in, layout="small", on_loader_pages=False),
-        fastest_table(collected),
-        replace(changes, on_loader_pages=False),
     ]
 
 
@@ -47,7 +50,7 @@ def _about_the_folder(collected: Collected) -> list[Headline]:
     if collected.skipped:
         title = f"{cells.counted(len(collected.skipped), 'file')} skipped"
         text = "They are damaged, or were written by another tool or a newer dlbench."
-        found.append(Headline(title, text, "quiet", "results.html#skipped-files"))
+        found.append(Headline(title, text, "warn", "results.html#skipped-files"))
     if not (collected.series or any(record.entries for record in collected.records)):
         found.append(Headline("No results yet", "Measure something with `dlbench run`.", "quiet"))
     elif not collected.series:
@@ -125,4 +128,4 @@ def _in_view(cards: list[Card]) -> list[Card]:
     return [card for card in cards if card.tags.shown == "always"]
 
 
-SECTION = Section("index", "Overview", "What needs attention?", blocks, in_menu=True)
+SECTION = Section("index", "Overview", "What is fastest? What got slower?", blocks, in_menu=True)

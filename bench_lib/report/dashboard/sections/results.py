@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ....core import units
 from ....core.model import Result
-from ...figures import METRICS
+from ...figures import METRICS, RATIO
 from .. import cells
 from ..blocks import Block, Cell, HtmlTable, Row, Section
 from ..comparable import comparable_groups
@@ -46,8 +46,8 @@ def _name(series: Series, replaced: bool = False) -> Cell:
 
 
 def _every_figure(result: Result) -> str:
-    """List each figure that the terminal prints, and then the warnings in full."""
-    texts = {metric.title: metric.text(result) for metric in METRICS}
+    """List each figure that the terminal prints but the row's own ratio, and the warnings."""
+    texts = {metric.title: metric.text(result) for metric in METRICS if metric is not RATIO}
     width = max(map(len, texts))
     lines = [f"{title:{width}}  {', '.join(t.splitlines())}" for title, t in texts.items() if t]
     return "\n\n".join(["\n".join(lines), *cells.warnings_of(result)])

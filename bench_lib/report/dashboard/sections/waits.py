@@ -40,7 +40,8 @@ def _card(series: list[Series]) -> Card:
             }
         )
     decades = [10.0**power for power in range(-9, 5)]
-    axis = {"type": "log", "tickvals": decades, "ticktext": [units.duration(d) for d in decades]}
+    axis: dict[str, Any] = {"type": "log", "title": {"text": "time waited for a batch"}}
+    axis |= {"tickvals": decades, "ticktext": [units.duration(d) for d in decades]}
     shortest, longest = min(map(min, marks)), max(map(max, marks))
     edges = math.log10(max(shortest, 1e-9)) - 0.3, math.log10(longest)
     axis["range"] = [math.floor(edges[0]) - 0.15, math.ceil(edges[1]) + 0.15]

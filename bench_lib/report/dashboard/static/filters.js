@@ -10,6 +10,7 @@
   // A search or a source seldom means anything on another page.
   const carried = ["machine", "workload", "theme"];
   const texts = new Map();
+  let machineIsNamed;
 
   function readUrl() {
     const query = new URLSearchParams(location.search);
@@ -19,6 +20,7 @@
       const value = aliases.get(asked) ?? asked;
       const index = [...menu.options].findIndex((option) => option.value === value);
       menu.selectedIndex = Math.max(index, 0);
+      if (menu === machine) machineIsNamed = index >= 0;
       const applies = menu === workload ? !onLoaderPage : menu.length > 0;
       if (value && index < 0 && applies) absent.push(value);
     }
@@ -69,10 +71,12 @@
   }
 
   function show() {
+    const focused = document.activeElement;
     const matching = new Set(items.filter(matchesOnSomeMachine));
     const others = new Set([...matching].map((item) => item.dataset.machine).filter(Boolean));
-    // A search that finds something only on another machine goes there.
-    if (q.value && others.size && !others.has(machine.value)) [machine.value] = others;
+    // Unless the URL names a machine, show the first that has something.
+    const first = [...machine.options].find((option) => others.has(option.value));
+    if (!machineIsNamed && first && !others.has(machine.value)) first.selected = true;
     others.delete(machine.value);
     for (const item of items) {
       item.hidden = !matching.has(item) || !["", machine.value].includes(item.dataset.machine);
@@ -81,10 +85,27 @@
       const own = all("[data-text]", section);
       section.hidden = own.length > 0 && own.every((item) => item.hidden);
       for (const link of all(`.contents a[href="#${section.id}"]`)) link.hidden = section.hidden;
+      if (section.dataset.first) fold(section, own.filter((item) => !item.hidden));
     }
     document.getElementById("nothing").hidden = !items.length || items.some((i) => !i.hidden);
     offerMachines(others, matching);
     carryQuery();
+    // What had the focus may be gone, and a keyboard would start again from the top.
+    if (focused !== document.body && !focused.getClientRects().length) machine.focus();
+  }
+
+  // A long list shows its first items. The folded ones still count as in view, as for an export.
+  function fold(section, inView) {
+    const rest = inView.slice(section.dataset.first);
+    const button = section.querySelector(".more");
+    for (const item of inView) item.classList.remove("folded");
+    for (const item of rest) item.classList.add("folded");
+    button.hidden = !rest.length;
+    button.textContent = `Show ${rest.length} more`;
+    button.onclick = () => {
+      section.classList.add("unfolded");
+      rest[0].querySelector("a, summary")?.focus();
+    };
   }
 
   function offerMachines(names, matching) {
@@ -120,11 +141,11 @@
     const target = document.getElementById(location.hash.slice(1));
     if (!target) return;
     const { dataset } = target.querySelector("[data-text]") ?? target;
-    const chosen = new URLSearchParams(location.search).has("machine");
-    if (target.hidden && dataset.machine && !chosen) {
+    if (target.hidden && dataset.machine && !machineIsNamed) {
       machine.value = dataset.machine;
       show();
     }
+    if (target.matches(".folded")) target.closest("section").classList.add("unfolded");
     if (target.matches("details")) target.open = true;
     target.scrollIntoView();
   }
@@ -150,10 +171,7 @@
   document.addEventListener("themechange", carryQuery);
   addEventListener("popstate", restore);
   addEventListener("hashchange", followAnchor);
-  document.getElementById("clear").addEventListener("click", () => {
-    change({ machine: "", workload: "", source: "", q: "" });
-    q.focus();
-  });
+  document.getElementById("clear").onclick = () => change({ machine: "", workload: "", source: "", q: "" });
   for (const button of all("[data-format]")) button.onclick = () => download(button);
   restore();
   followAnchor();
