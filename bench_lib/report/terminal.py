@@ -100,7 +100,7 @@ def comparisons_view(
     where += "; audited" if all(comparison.audited for comparison in comparisons) else ""
     heading = Text(f"Baseline: {first.baseline}; threshold {100 * first.threshold:g}%{where}")
     notes = [(c.side, note) for c in comparisons for note in comparison_notes(c, wording)]
-    return Group(heading, table, *notes_view(notes))
+    return Group(heading, table, *notes_view(notes, [first.side] * (len(comparisons) == 1)))
 
 
 def as_text(view: RenderableType) -> str:
@@ -192,6 +192,8 @@ def notes_view(notes: Iterable[tuple[str, str]], measured: Sequence[str] = ()) -
     labels: dict[str, list[str]] = {}
     for label, message in notes:
         labels.setdefault(message, []).append(label)
+    if len(measured) == 1 and all(names == [*measured] for names in labels.values()):
+        return [Text(f"\n{message}") for message in labels]  # The table above names the one case.
     return [
         Text.assemble(f"\n{message}\n", (_concerning(names, measured), "dim"))
         for message, names in labels.items()

@@ -115,3 +115,10 @@ def test_a_finding_is_indented_and_not_padded():
     body = lines.splitlines()[2:]
     assert (len(body), body[-2:]) == (5, ["  Fix: None.", "  More."])
     assert body == [f"  {line.strip()}" for line in body]
+
+
+def test_notes_name_their_case_only_among_several():
+    one, other = (replace(measured(name), warnings=(f"Of {name[0]}.",)) for name in ("a/x", "b/x"))
+    assert as_text(results_view([one])).endswith("\nOf a.")
+    assert as_text(results_view([one, other])).endswith("\nOf b.\n  b/x")
+    assert as_text(comparisons_view([replace(SAME, warnings=("Busy.",))])).endswith("\nBusy.")
