@@ -51,6 +51,6 @@ COMMAND_KINDS = {
 
 KINDS = COMMAND_KINDS | {
     "pytest": COMMAND_KINDS["run"],
-    "releases": Kind(Release, "releases", "releases", "releases_text:releases_view", "history"),
+    "releases": Kind(Release, "releases", "releases", "releases_text:releases_view", "releases"),
 }
 """By a record's `command`. pytest's records are stored inside pytest-benchmark's own files."""
