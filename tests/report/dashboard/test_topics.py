@@ -1,7 +1,9 @@
 """Contents, storage, media, transfer, leagues and releases, from stored results to a browser."""
 
 import re
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -116,6 +118,17 @@ def test_torchs_releases_are_one_step_away_and_open_with_a_summary(page, served)
     expect(row).to_contain_text(re.compile(r"x\s0\.88.*over torch 2\.6\.0", re.S))
 
 
+def test_a_real_league_from_a_bucket_is_ranked_by_rate_as_it_took_no_turns(page, built, tmp_path):
+    released = Path(__file__).parents[2] / "store/released/9e6a5fba862b/league"
+    shutil.copytree(released, tmp_path / "results" / "league")
+    page.goto(f"{built()}/league.html")
+    card = page.locator("#league-from-a-bucket-with-faults .card")
+    expect(card).to_contain_text("DataLoader, per sample, had the highest rate: 76.3 samples/s.")
+    first, _, stopped = card.locator("tbody tr:visible").all()
+    shows(first, {"Samples under faults": "0 lost", "Over the baseline": "not interleaved"})
+    shows(stopped, {"Library": "WebDataset", "Samples under faults": "stops"})
+
+
 def test_an_entry_that_took_no_turns_has_no_ratio_and_cannot_lead(site):
     def alone(entry):
         if not isinstance(entry, Comparison) or getattr(entry, "library", "") == "SPDL":
@@ -127,6 +140,7 @@ def test_an_entry_that_took_no_turns_has_no_ratio_and_cannot_lead(site):
     collected = replace(collected, records=stored)
     [card] = league.blocks(collected)[1].items
     assert card.summary.startswith("SPDL leads")
+    assert card.summary.endswith("Not interleaved, so not ranked: Grain.")
     assert card.tables[0].items[-1].cells[2].text == "not interleaved"
     [row] = releases.blocks(collected)[1].items
     assert (row.export["ratio"], row.cells[2].text) == (None, "not judged")

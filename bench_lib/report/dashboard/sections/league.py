@@ -24,12 +24,12 @@ _INTROS = {
         "interleaved. The dashed line is a plain copy. A league on 2 cores says little about 64."
     ),
     _BUCKET: (
-        "The same files, read from a simulated S3 bucket. The baseline reads from it too, so "
-        "these ratios cannot be set beside those of another league."
+        "The same files, read from a simulated S3 bucket. The baseline reads from it too. "
+        "These figures cannot be set beside those of another league."
     ),
     _FAULTS: (
         "The bucket refuses some requests and cuts some replies short. A library that then loses "
-        "or repeats samples, or stops, gets no ratio. The baseline meets the same faults."
+        "or repeats samples, or stops, is invalid. The baseline meets the same faults."
     ),
 }
 _SAID_IN_WORDS = {"storage", "fetch", "s3_errors", "s3_resets"}
@@ -71,7 +71,7 @@ def blocks(collected: Collected) -> list[Block]:
             f"League{storage}",
             [_card(collected, league) for league in finished[storage]],
             intro,
-            "full" if storage == _FAULTS else "grid",
+            "grid" if storage == _LOCAL else "full",
         )
         for storage, intro in _INTROS.items()
         if storage in finished
@@ -86,10 +86,15 @@ def _leagues(record: Record) -> list[_League]:
     stored = record.entries_of(Standing)
     standings = [s if interleaved(s) else replace(s, ratio=None) for s in stored]
     planned = record.planned or len(standings)
-    groups = by_workload(standings)
+    groups = {name: sorted(group, key=_rank) for name, group in by_workload(standings).items()}
     *earlier, last = groups
     whole = len(standings) >= planned or any(len(groups[last]) >= len(groups[e]) for e in earlier)
     return [_League(record, group, whole or name != last) for name, group in groups.items()]
+
+
+def _rank(standing: Standing) -> tuple[float, float]:
+    """Sort by the ratio, and those that have none by their rate."""
+    return -(standing.ratio.value if standing.ratio else 0), -(standing.samples_per_s or 0)
 
 
 def _card(collected: Collected, league: _League) -> Card:
@@ -137,13 +142,21 @@ def _title(league: _League) -> str:
 def _leader(group: list[Standing], ceiling: float | None) -> str:
     best, *others = group
     if best.ratio is None:
-        return ""
+        if best.status != "ok" or not best.samples_per_s:
+            return ""
+        return (
+            f"{best.library}, {FETCHES[best.fetch]}, had the highest rate: "
+            f"{units.rate(best.samples_per_s)} samples/s. "
+            "The entries were not interleaved, so they have no ratios."
+        )
     text = f"{best.library} leads, {FETCHES[best.fetch]}, at {cells.ratio(best.ratio.value)}"
     text += f" over {best.baseline}"
     text += f", and {best.ratio.value / ceiling:.1%} of a plain copy." if ceiling else "."
     rivals = (s for s in others if s.library != best.library)
     close = dict.fromkeys(s.library for s in rivals if s.ratio and s.ratio.high >= best.ratio.low)
-    return f"{text} Within noise of it: {', '.join(close)}." if close else text
+    text += f" Within noise of it: {', '.join(close)}." if close else ""
+    apart = dict.fromkeys(s.library for s in others if s.status == "ok" and not s.ratio)
+    return text + (f" Not interleaved, so not ranked: {', '.join(apart)}." if apart else "")
 
 
 def _chart(group: list[Standing], ceiling: float | None) -> Chart | None:
