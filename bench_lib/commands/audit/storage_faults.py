@@ -10,6 +10,7 @@ from textwrap import shorten
 import numpy as np
 
 from ...agent.audit.readings import Incident
+from ...core import catalogue
 from ...core.buckets import Conditions, Shaping, Traffic, faults_text
 from ...core.model import Finding
 from ...core.options import AUDIT_BUDGET_S
@@ -33,6 +34,8 @@ _LONGEST_REASON = 200
 _SEED = 1234
 _SLOWED_BY_RETRIES = 4
 """An epoch with faults may take this many times its share, if the clean one was seen to end."""
+_STREAM_BUDGET_S = 120.0
+"""Only a whole epoch shows what a stream of shards has lost."""
 _FIX = (
     "Retry the request, and the reading of its body: clients such as boto3 retry only the first. "
     "Check each body's length, go on from the last whole sample, and let a lasting error through."
@@ -125,7 +128,8 @@ def built_in_harms(subject: Subject) -> list[Harm]:
     """Try the faults of a built-in case, if it has any. Its samples are the same each time."""
     if not (subject.has_bucket and Shaping.of(subject.case.settings).has_faults):
         return []
-    return try_faults(subject, AUDIT_BUDGET_S, repeatable=True)
+    streams = catalogue.backend_of(subject.case).streams
+    return try_faults(subject, _STREAM_BUDGET_S if streams else AUDIT_BUDGET_S, repeatable=True)
 
 
 def refuse_if_harmed(harms: Sequence[Harm]) -> None:
