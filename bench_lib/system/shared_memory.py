@@ -14,6 +14,8 @@ from . import procfs
 
 FOLDER = Path("/dev/shm")
 _LINK_PREFIXES = (f"{FOLDER}/", "/memfd:")
+_NAMED_BY_PID = ("torch", "ldshm", "__KMP_REGISTERED_LIB")
+"""Those of torch, LitData and OpenMP, which a process that is killed leaves behind."""
 _SPARED_SHARE = 1 / 8
 _MOST_SPARED_BYTES = 2**28
 
@@ -57,7 +59,8 @@ def held_segments(pid: int) -> Iterator[tuple[int, int]]:
 
 
 def remove_segments(pid: int) -> None:
-    """Unlink the named segments that torch made in a process that has ended."""
-    for segment in FOLDER.glob(f"torch_{pid}_*"):
-        with suppress(OSError):
-            segment.unlink()
+    """Unlink the named segments that libraries made in a process that has ended."""
+    for prefix in _NAMED_BY_PID:
+        for segment in FOLDER.glob(f"{prefix}_{pid}_*"):
+            with suppress(OSError):
+                segment.unlink()

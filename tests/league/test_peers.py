@@ -14,13 +14,15 @@ import bench_lib
 from bench_lib.backends import prepare
 from bench_lib.commands import league
 from bench_lib.commands.audit.precheck import precheck
-from bench_lib.commands.engine.budget import silent
+from bench_lib.commands.audit.walking import EpochLimit, walking
+from bench_lib.commands.engine.budget import Budget, silent
 from bench_lib.commands.league import LIBRARIES
 from bench_lib.core.catalogue import LEAGUE_WORKLOADS, WORKLOADS, built_in_case
 from bench_lib.core.options import Options
 from bench_lib.errors import UnsupportedError
 from bench_lib.report.league_text import harm_text
 from bench_lib.runner.subjects import in_fresh_processes
+from bench_lib.system.shared_memory import FOLDER as SHARED_MEMORY
 
 pytestmark = pytest.mark.league
 PEERS = [name for name in LIBRARIES if name != "DataLoader"]
@@ -140,6 +142,17 @@ def test_it_delivers_the_same_from_a_bucket(launcher, small, library):
     settings = small("images/torch") | own | workers | {"storage": "s3", "fetch": "batch"}
     subject = in_fresh_processes(built_in_case(f"images/{backend}", settings), Options(), launcher)
     assert precheck(subject).audited
+
+
+def test_litdata_leaves_no_shared_memory_when_its_trial_is_killed(launcher, small):
+    settings = small("images/torch") | {"num_workers": 2, "batch_size": 2, "size": 224}
+    subject = in_fresh_processes(built_in_case("images/litdata", settings), Options(), launcher)
+    before = set(SHARED_MEMORY.glob("ldshm_*"))
+    with walking(subject, Budget(60)) as walker:
+        walker.first_epoch(EpochLimit(batches=2))
+        held = set(SHARED_MEMORY.glob("ldshm_*")) - before
+    assert held
+    assert not any(segment.exists() for segment in held)
 
 
 def test_a_league_with_faults_says_what_each_library_loses(launcher, monkeypatch):
