@@ -189,7 +189,7 @@ def test_a_script_that_ends_first_lists_its_loaders(script):
 def test_a_script_that_fails_first_shows_why(script, body, cause, detail):
     result = bench_lib.measure(f"script:{script(body)} --wrong")
     assert result.status == "failed"
-    assert cause in result.reason and "--loader" in result.reason and detail in result.detail
+    assert cause in result.reason and "--loader" not in result.reason and detail in result.detail
 
 
 SPAWNING = """

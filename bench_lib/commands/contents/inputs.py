@@ -16,6 +16,7 @@ _FEWEST_SAMPLES = 16
 _FEWEST_BLANK = 8
 _BLANK_SHARE = 0.1
 """Real data has a few silent clips and empty crops, and a last batch may be filled with padding."""
+_ONE_COLOUR_SHARE = 0.9
 _HIGH_HALF = 3
 """The most that the upper 16 bits of an id hold, in a vocabulary of 262,144."""
 _SHORTEST_ROW = 16
@@ -34,10 +35,11 @@ def blank_inputs(contents: Contents, field: Field) -> Outcome:
     fix = _CAUSES
     # Each blank of a placeholder or an unwritten file has the same value.
     fillings = [_filling(value, field.role) for value in values]
-    commonest, count = max(
-        Counter(filter(None, fillings)).items(), key=lambda pair: pair[1], default=((), 0)
-    )
-    if count >= max(_FEWEST_BLANK, _BLANK_SHARE * len(values)):
+    blanks = Counter(filter(None, fillings))
+    commonest, count = max(blanks.items(), key=lambda pair: pair[1], default=((), 0))
+    # Where every row has a colour of its own, as of its class, the colour is the content.
+    colour_coded = all(fillings) and count < _ONE_COLOUR_SHARE * len(values)
+    if count >= max(_FEWEST_BLANK, _BLANK_SHARE * len(values)) and not colour_coded:
         example = field.samples[fillings.index(commonest)]
         fault = f"is blank, with one value throughout, in {share_of(count, len(values))}"
     elif np.ptp(field.moments.mean) == 0 and all(np.array_equal(v, values[0]) for v in values):

@@ -63,7 +63,7 @@ class Job:
     def train(self, batches=40, row=10_000, at=lambda step: nullcontext(), **settings):
         weight = torch.ones(1, requires_grad=True)
         optimizer = torch.optim.SGD([weight], lr=0.1)
-        rows = torch.zeros(1, row).expand(32 * batches, row)
+        rows = torch.rand(32 * batches + row).unfold(0, row, 1)[: 32 * batches]
         for step, _ in enumerate(DataLoader(rows, 32, **settings), 1):
             with at(step) as own:
                 if own is None and torch.autograd._profiler_enabled():

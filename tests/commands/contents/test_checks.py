@@ -184,6 +184,7 @@ SOUND = {
         collate_fn=lambda rows: tuple(zip(*rows, strict=True)))),
     "noise, with any boxes": (SCALES, lambda: p.boxes(picture=lambda i: torch.rand(3, 40, 40))),
     "a few silent clips": (BLANK, lambda: p.of(lambda i: {"audio": p.tone(i) * (i % 32 > 0)})),
+    "a plain colour for each class": (BLANK, lambda: p.of(lambda i: (torch.full((3, 40, 40), i % 3 / 2), i % 3))),
     "a rare class": (CONSTANT, lambda: p.of(lambda i: (p.table_row(i), int(i == 90)))),
     "a constant beside a class": (CONSTANT, lambda: p.of(lambda i: (p.table_row(i), 0, i % 3))),
 }
