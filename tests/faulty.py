@@ -135,14 +135,14 @@ def opened_before_the_fork(healthy):
 
     def read(index):
         if healthy:
-            return torch.tensor(list(os.pread(file.fileno(), 8, 8 * index)))
+            return torch.tensor(list(os.pread(file.fileno(), 8, 8 * index))).float()
         # It seeks only when it believes that it must, as a buffered file does.
         if position.get(os.getpid()) != index:
             file.seek(8 * index)
         position[os.getpid()] = index + 1
         if get_worker_info():
             file.seek(0)  # As another worker does at any moment, but without the race.
-        return torch.tensor(list(file.read(8)))
+        return torch.tensor(list(file.read(8))).float()
 
     return DataLoader(Rows(64, read), 4, num_workers=2)
 
