@@ -12,6 +12,8 @@ from .repository import Repository
 from .series import Series
 
 RECENT_POINTS = 30
+_WIDEST_CHECK = 0.5
+"""A series in which half of the speed could go unseen has not been checked."""
 
 
 @dataclass(frozen=True)
@@ -127,5 +129,6 @@ def _detect(points: list[Point]) -> Trend:
     ]
     detectable = None
     if places[-1] == len(points) - 1:
-        detectable = detectable_drop(speeds, errors, steps[-1].position if steps else 0)
+        drop = detectable_drop(speeds, errors, steps[-1].position if steps else 0)
+        detectable = drop if drop < _WIDEST_CHECK else None
     return Trend("paired cost", dict(zip(places, speeds, strict=True)), changes, detectable)

@@ -117,6 +117,8 @@ def _all_clear(series: list[Series], repository: Repository, tags: Tags) -> Head
     cases = count_cases(series)
     if not checked:
         text = "That takes two commits, the latest among them, which asv paired with one anchor."
+        if any(trend_of(s).basis == "paired cost" for s in series):
+            text += " They must also be steady enough to show a halved speed."
         return Headline("Not checked for slowdowns", text, "quiet", tags=tags)
     limits = [limit for s in checked if (limit := trend_of(s).detectable)]
     usual = median(limits)

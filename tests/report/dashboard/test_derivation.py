@@ -124,7 +124,7 @@ def losses(stored):
 
 def all_clear(stored):
     assert not losses(stored)
-    limits = [100 * detectable(costs) for costs in stored.histories.values()]
+    limits = [100 * drop for drop in map(detectable, stored.histories.values()) if drop < 0.5]
     [commit] = {costs[-1].commit for costs in stored.histories.values()}
     unchecked = len(stored.cases) - len(limits)
     numbers = [len(limits), *[len(stored.cases)] * bool(unchecked), commit, f"{median(limits):.0f}"]
@@ -133,7 +133,7 @@ def all_clear(stored):
 
 
 def not_checked(stored):
-    assert not stored.histories
+    assert all(detectable(costs) >= 0.5 for costs in stored.histories.values())
     return []
 
 

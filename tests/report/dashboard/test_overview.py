@@ -121,6 +121,13 @@ def test_a_case_that_the_latest_commit_left_out_is_not_checked(tmp_path):
     assert titles(tmp_path) == ["No slowdown seen in 1 of 2 cases"]
 
 
+def test_a_case_too_noisy_to_show_a_halved_speed_is_not_checked(tmp_path):
+    for index in range(2):
+        costs = {"a/b": 1, "a/c": [0.5, 0.9, 1.1, 2]}
+        save_asv(tmp_path, index, dict.fromkeys(costs, 1), costs)
+    assert titles(tmp_path) == ["No slowdown seen in 1 of 2 cases"]
+
+
 def test_an_all_clear_yields_to_a_gate(tmp_path):
     for index in range(2):
         save_asv(tmp_path, index, {OWN: 1}, {OWN: 1})

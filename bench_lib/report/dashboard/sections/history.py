@@ -152,7 +152,8 @@ def _outcome(series: Series) -> Cell:
         note += "" if change.recent else f", over {RECENT_POINTS} points ago"
         return replace(_badge(change), note=note)
     if trend.detectable is None:
-        return cells.badge("not checked", note="no paired figures")
+        paired = trend.basis == "paired cost" and len(series.points) - 1 in trend.speeds
+        return cells.badge("not checked", note="too noisy" if paired else "no paired figures")
     return cells.badge("no step", note=f"a drop of {trend.detectable:.0%} would usually show")
 
 
