@@ -178,8 +178,9 @@ def _search(sides: list[Side], budget: Budget, trial_s: float) -> list[Side]:
             with side.guarded():
                 side.runs.append(side.run_alone(budget.part(trial_s)))
 
-    if len(sides) == 1:
-        return sides
+    subject = sides[0].subject
+    if subject.has_bucket or catalogue.backend_of(subject.case).has_servers:
+        return sides  # It has one setting, and its rounds are trials alone, which give its costs.
     try_each(sides)
     best = max(map(_rate, sides))
     close = [side for side in sides if _rate(side) > _CLOSE * best]

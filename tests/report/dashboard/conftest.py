@@ -4,7 +4,6 @@ import shutil
 import threading
 
 import pytest
-from playwright.sync_api import expect
 
 from bench_lib.report.dashboard.collect import collect
 from bench_lib.report.dashboard.serve import server
@@ -13,7 +12,6 @@ from tests.report.dashboard.made_up_topics import save_topics
 from tests.report.dashboard.synthetic import showcase
 from tests.report.dashboard.test_watched import SAMPLE as WATCHED_RUN
 
-expect.set_options(timeout=120_000)
 SCREENS = {
     "phone": {"viewport": {"width": 390, "height": 844}, "has_touch": True},
     "laptop": {"viewport": {"width": 1280, "height": 800}},
@@ -55,6 +53,9 @@ def built(tmp_path):
 @pytest.fixture
 def page(request, browser, tmp_path_factory):
     """A tab on a phone, or on the one of `SCREENS` that is given as an indirect parameter."""
+    from playwright.sync_api import expect  # The oldest versions' environment lacks it.
+
+    expect.set_options(timeout=120_000)
     problems, requests = [], []
     with browser.new_context(**SCREENS[getattr(request, "param", "phone")]) as context:
         page = context.new_page()
