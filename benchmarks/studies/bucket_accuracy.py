@@ -17,7 +17,7 @@ from botocore.config import Config
 
 from bench_lib.core.model import Case
 from bench_lib.core.options import Options
-from bench_lib.runner.bucket.client import BucketServer
+from bench_lib.runner.bucket.client import BucketServer, Endpoint
 
 SETTINGS = [(0.1, 85.0), (0.02, 20.0), (0.2, 200.0)]
 CONNECTIONS = (1, 4, 32)
@@ -41,11 +41,21 @@ def timed_reads(url: str, _: int) -> list[tuple[float, float]]:
     return found
 
 
+def signed_urls(server: BucketServer, endpoint: Endpoint, folder: Path) -> dict[str, str]:
+    """Return an address that needs no key for each file in a served folder, by its name."""
+    s3 = boto3.client(
+        "s3",
+        endpoint_url=endpoint.variables["AWS_ENDPOINT_URL"],
+        config=Config("us-east-1", "s3v4"),
+        aws_access_key_id=server.environment["AWS_ACCESS_KEY_ID"],
+        aws_secret_access_key=server.environment["AWS_SECRET_ACCESS_KEY"],
+    )
+    sign = partial(s3.generate_presigned_url, "get_object")
+    return {f.name: sign({"Bucket": folder.name, "Key": f.name}) for f in sorted(folder.iterdir())}
+
+
 def main() -> None:
     server = BucketServer()
-    keys = {
-        k.lower(): server.environment[k] for k in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
-    }
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(scratch, "data")).mkdir()
         (folder / "small").write_bytes(bytes(4096))
@@ -54,17 +64,12 @@ def main() -> None:
         for latency_s, mb_per_s in SETTINGS:
             case = Case("study:reads", {"s3_latency": latency_s, "s3_mb_per_s": mb_per_s})
             with server.endpoint(case, Options(s3=str(folder)), 0) as endpoint:
-                address = endpoint.variables["AWS_ENDPOINT_URL"]
-                config = Config("us-east-1", "s3v4")
-                s3 = boto3.client("s3", endpoint_url=address, config=config, **keys)
+                urls = signed_urls(server, endpoint, folder)
                 for connections in CONNECTIONS:
                     medians = []
                     for figure, key in enumerate(["small", f"{mb_per_s:g}"]):
-                        url = s3.generate_presigned_url(
-                            "get_object", {"Bucket": "data", "Key": key}
-                        )
                         with ThreadPoolExecutor(connections) as pool:
-                            reads = pool.map(partial(timed_reads, url), range(connections))
+                            reads = pool.map(partial(timed_reads, urls[key]), range(connections))
                         medians.append(statistics.median(r[figure] for each in reads for r in each))
                     print(
                         f"{1000 * latency_s:g} ms, {mb_per_s:g} MB/s, {connections} connections: "

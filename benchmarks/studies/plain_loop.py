@@ -7,14 +7,14 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-import boto3
 import webdataset
-from botocore.config import Config
 
 from bench_lib.core.buckets import Conditions, Shaping
 from bench_lib.core.model import Case
 from bench_lib.core.options import Options
 from bench_lib.runner.bucket.client import BucketServer
+
+from .bucket_accuracy import signed_urls
 
 SHARDS, IN_A_SHARD = 16, 625
 _CLEAN = Conditions(Shaping(latency_s=0))
@@ -33,9 +33,6 @@ def epoch(urls: list[str], handler: Callable[[Exception], bool]) -> str:
 
 def main() -> None:
     server = BucketServer()
-    keys = {
-        k.lower(): server.environment[k] for k in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
-    }
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(scratch, "data")).mkdir()
         with webdataset.ShardWriter(f"{folder}/%02d.tar", IN_A_SHARD, verbose=0) as shards:
@@ -45,13 +42,7 @@ def main() -> None:
             for handler in (webdataset.reraise_exception, webdataset.ignore_and_continue):
                 options = Options(s3=str(folder), bucket=conditions)
                 with server.endpoint(Case("study:loop", {}), options, 0) as endpoint:
-                    address = endpoint.variables["AWS_ENDPOINT_URL"]
-                    config = Config("us-east-1", "s3v4")
-                    s3 = boto3.client("s3", endpoint_url=address, config=config, **keys)
-                    urls = [
-                        s3.generate_presigned_url("get_object", {"Bucket": "data", "Key": p.name})
-                        for p in sorted(folder.iterdir())
-                    ]
+                    urls = list(signed_urls(server, endpoint, folder).values())
                     print(f"{name}, {handler.__name__}: {epoch(urls, handler)}")
     server.stop()
 
