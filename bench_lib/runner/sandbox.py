@@ -21,6 +21,7 @@ from ..errors import LoaderError, UsageError
 from ..system import landlock, mounts
 from ..system.scratch import temporary_folder
 from ..system.shared_memory import FOLDER as SHARED_MEMORY
+from ..system.shared_memory import is_openmp_mark
 from .layers import Layers
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -134,7 +135,9 @@ class Sandbox:
 
     def _make_mirror(self, stack: ExitStack, plan: Plan) -> Plan:
         folder = stack.enter_context(temporary_folder())
-        segments = tuple(entry.name for entry in SHARED_MEMORY.glob("*"))
+        segments = tuple(
+            entry.name for entry in SHARED_MEMORY.glob("*") if not is_openmp_mark(entry)
+        )
         plan = replace(plan, folder=str(folder), shared_memory=segments)
         mirror = plan.mirror
         mirror.create()

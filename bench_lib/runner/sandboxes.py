@@ -11,6 +11,7 @@ from pathlib import Path
 from ..core.model import Case, Protection, SetAside
 from ..core.options import Options
 from ..system.shared_memory import FOLDER as SHARED_MEMORY
+from ..system.shared_memory import is_openmp_mark
 from .sandbox import Sandbox
 from .sources import CodeSource
 
@@ -71,6 +72,7 @@ def _outermost(written: set[Path]) -> list[Path]:
         for path in written
         if written.isdisjoint(path.parents)
         and "__pycache__" not in path.parts
+        and not is_openmp_mark(path)
         and (path.parent not in temporary or os.path.lexists(path))
     ]
     return sorted(kept, key=lambda path: (not path.is_relative_to(Path.cwd()), path))

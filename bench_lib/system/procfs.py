@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
@@ -33,6 +34,12 @@ def status(pid: int) -> Status:
         core=int(fields[36]),
         page_faults=int(fields[7]) + int(fields[8]),
     )
+
+
+def started_at(pid: int) -> float:
+    """Return when a process began, as `time.time` would. Raises `OSError` if it is gone."""
+    booted_at = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    return booted_at + int(_stat_fields(str(pid))[19]) / TICKS_PER_S
 
 
 def children_by_parent() -> dict[int, list[int]]:

@@ -32,10 +32,11 @@ def reap(spare: Collection[int]) -> dict[int, int]:
 
     This process adopts orphans, so killing its children until none is left reaches them all.
     """
-    exit_codes = {}
+    exit_codes, started_at = {}, {}
     grace_ends = time.monotonic() + _JANITOR_GRACE_S
     while doomed := _children() - set(spare):
         for pid in doomed:
+            started_at[pid] = procfs.started_at(pid)
             if not _is_janitor(pid) or time.monotonic() > grace_ends:
                 os.kill(pid, signal.SIGKILL)
             ended, status = os.waitpid(pid, os.WNOHANG)
@@ -43,7 +44,7 @@ def reap(spare: Collection[int]) -> dict[int, int]:
                 exit_codes[pid] = os.waitstatus_to_exitcode(status)
         time.sleep(0.002)
     for pid in exit_codes:
-        remove_segments(pid)
+        remove_segments(pid, started_at[pid])
     return exit_codes
 
 

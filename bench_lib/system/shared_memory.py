@@ -14,8 +14,11 @@ from . import procfs
 
 FOLDER = Path("/dev/shm")
 _LINK_PREFIXES = (f"{FOLDER}/", "/memfd:")
-_NAMED_BY_PID = ("torch", "ldshm", "__KMP_REGISTERED_LIB")
+_OPENMP_MARK = "__KMP_REGISTERED_LIB"
+_NAMED_BY_PID = ("torch", "ldshm", _OPENMP_MARK)
 """Those of torch, LitData and OpenMP, which a process that is killed leaves behind."""
+_CLOCK_SLACK_S = 0.05
+"""The kernel dates files and processes by ticks of up to 10 ms."""
 _SPARED_SHARE = 1 / 8
 _MOST_SPARED_BYTES = 2**28
 
@@ -58,9 +61,18 @@ def held_segments(pid: int) -> Iterator[tuple[int, int]]:
                 yield status.st_ino, status.st_blocks * 512
 
 
-def remove_segments(pid: int) -> None:
-    """Unlink the named segments that libraries made in a process that has ended."""
+def is_openmp_mark(path: Path) -> bool:
+    """Return whether LLVM's OpenMP made this for a process. The pid's next owner takes it over."""
+    return path.parent == FOLDER and path.name.startswith(_OPENMP_MARK)
+
+
+def remove_segments(pid: int, started_at: float) -> None:
+    """Unlink the named segments that libraries made in a process that has ended.
+
+    An older one of that pid is another's: pids are reused, and containers may share this folder.
+    """
     for prefix in _NAMED_BY_PID:
         for segment in FOLDER.glob(f"{prefix}_{pid}_*"):
             with suppress(OSError):
-                segment.unlink()
+                if segment.stat().st_mtime >= started_at - _CLOCK_SLACK_S:
+                    segment.unlink()

@@ -195,6 +195,11 @@ def test_a_file_in_shared_memory_is_kept(project, protection):
         assert Path(data.name).read_text() == "kept"
 
 
+def test_a_stale_mark_of_openmp_is_nobodys_file(project, protection):
+    with tempfile.NamedTemporaryFile(dir="/dev/shm", prefix="__KMP_REGISTERED_LIB_0_") as mark:
+        assert start(project.script(f"open({mark.name!r}, 'w')")).paths == ()
+
+
 @pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
 def test_the_writes_of_workers_are_set_aside(project, protection, method):
     target = project.script(
