@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,16 +51,16 @@ class AudioReader:
 
 def seconds_and_rates(files: Sequence[Path]) -> NDArray[np.float64]:
     """Return a row of lengths and a row of sample rates. The files' headers are read once."""
-    import soundfile
+    import av  # It opens whatever the other decoders do.
 
     def header(path: Path) -> tuple[float, int]:
-        with reading(path, "soundfile"), soundfile.SoundFile(bytes(path)) as file:
-            return file.frames / file.samplerate, file.samplerate
+        with reading(path, "pyav"), av.open(path, metadata_errors="ignore") as container:
+            return (container.duration or 0) / av.time_base, _stream(container, path).rate
 
     def build(folder: Path) -> None:
         np.save(folder / "headers.npy", np.transpose(list(map(header, files))))
 
-    name = f"audio-headers-{digest(filter(Path.exists, files), len(files))}"
+    name = f"audio-headers-2-{digest(filter(Path.exists, files), len(files))}"
     found: NDArray[np.float64] = np.load(built_once(name, build) / "headers.npy")
     return found
 
@@ -85,9 +85,7 @@ def _pyav(path: Path, seconds: float, rate: int | None) -> _Decoded:
     import av
 
     with av.open(path, metadata_errors="ignore") as container:
-        if not container.streams.audio:
-            raise UsageError(f"{path}: it holds no audio")
-        stream = container.streams.audio[0]
+        stream = _stream(container, path)
         decoded = av.AudioFifo()  # One long frame is converted sooner than many short ones.
         for frame in container.decode(stream):
             frame.pts = None
@@ -95,11 +93,17 @@ def _pyav(path: Path, seconds: float, rate: int | None) -> _Decoded:
             if decoded.samples >= seconds * frame.rate:
                 break
         rate = rate or stream.rate
-    if not decoded.samples:
-        return np.empty((1, 0), np.float32), rate
     resampler = av.AudioResampler("fltp", rate=rate)
     frames = resampler.resample(decoded.read()) + resampler.resample(None)
+    if not frames:
+        return np.empty((1, 0), np.float32), rate
     return np.concatenate([frame.to_ndarray() for frame in frames], axis=1), rate
+
+
+def _stream(container: Any, path: Path) -> Any:
+    if not container.streams.audio:
+        raise UsageError(f"{path}: it holds no audio")
+    return container.streams.audio[0]
 
 
 def _torchcodec(path: Path, seconds: float, rate: int | None) -> _Decoded:
@@ -109,8 +113,9 @@ def _torchcodec(path: Path, seconds: float, rate: int | None) -> _Decoded:
     header = decoder.metadata
     start_s = header.begin_stream_seconds or 0  # An MP3 starts after its encoder's delay.
     samples = decoder.get_samples_played_in_range(stop_seconds=start_s + seconds)
-    # It loses most of an ADPCM file. The length of an MP3 may be a guess.
-    promised_s = min(header.duration_seconds_from_header or 0, seconds)
+    # It loses most of an ADPCM file. The length of an MP3 may be a guess, and that of Opus counts
+    # from zero even if the file starts later.
+    promised_s = min((header.duration_seconds_from_header or 0) - start_s, seconds)
     if header.codec != "mp3" and samples.duration_seconds < promised_s - SLACK_S:
         raise ValueError(f"it gives {samples.duration_seconds:.2f} s of {promised_s:.2f} s")
     return samples.data.numpy(), samples.sample_rate

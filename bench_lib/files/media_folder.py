@@ -70,5 +70,5 @@ def reading(path: Path, decoder: str) -> Iterator[None]:
         raise
     except Exception as error:  # Each decoder has its own kinds, and some raise bare ones.
         cause = getattr(error, "strerror", None) or getattr(error, "error_string", None) or error
-        first_line = _PLACE_IN_SOURCE.sub("", str(cause)).strip().partition("\n")[0]
+        first_line = _PLACE_IN_SOURCE.sub("", str(cause)).strip().partition("\n")[0].rstrip(". ")
         raise UsageError(f"{path}: {decoder} cannot read it: {first_line}") from None

@@ -21,6 +21,8 @@ def refuse_truncated(path: Path) -> None:
         head = file.read(128)
         size = file.seek(0, os.SEEK_END)
         promised = _mp4_size(file, size) if head[4:8] == b"ftyp" else _size_in(head)
+    if not size:
+        raise UsageError(f"{path}: it is empty")
     if size < promised:
         raise UsageError(f"{path}: it is truncated, at byte {size:,} of {promised:,} or more")
 

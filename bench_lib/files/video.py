@@ -4,7 +4,9 @@ Frames are upright RGB, as uint8 of shape (frames, height, width, 3).
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
+from math import inf
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
@@ -35,22 +37,27 @@ class PyavVideo:
         self._container, self._stream = _opened(path)
         self._times: Sequence[float]
         """When each frame is shown, in the stream's own unit."""
+        # AVI stores no such times, and FFmpeg guesses those of B-frames out of order. Frames leave
+        # the decoder in order, though, with the `dts` of the packet that went in last.
+        is_avi = self._container.format.name == "avi"
+        self._time_of = attrgetter("dts" if is_avi else "pts")
+        first = [time for time, _ in islice(self._timed(), 1)] if is_avi else []
         self._slack = 0.0
         if seek_mode == "exact":
-            self._times = self._scanned()
+            self._times = first + self._scanned()
         else:
-            self._times, self._slack = self._estimated()
+            self._times, self._slack = self._estimated(min(first, default=-inf))
 
     def __len__(self) -> int:
         return len(self._times)
 
     def read(self, numbers: range) -> Frames:
-        frames = self._from(numbers[0])
+        timed = self._from(numbers[0])
         images = []
         for number in numbers:
-            time = self._times[number]
-            frame = next((f for f in frames if f.pts >= time - self._slack), None)
-            if frame is None or (not self._slack and frame.pts != time):
+            wanted = self._times[number]
+            time, frame = next((t for t in timed if t[0] >= wanted - self._slack), (inf, None))
+            if frame is None or (not self._slack and time != wanted):
                 raise ValueError(f"its timestamps do not lead to frame {number:,}")
             images.append(upright(frame))
         return np.stack(images)
@@ -58,28 +65,31 @@ class PyavVideo:
     def close(self) -> None:
         self._container.close()
 
-    def _from(self, number: int) -> Iterator[Any]:
-        """Return the frames from the keyframe before this one."""
-        for back in (0, _MOST_B_FRAMES, number):
-            self._container.seek(int(self._times[max(number - back, 0)]), stream=self._stream)
-            frames = self._container.decode(self._stream)
-            first = next(frames, None)
-            if first and first.pts <= self._times[number] + self._slack:
-                return chain([first], frames)
+    def _from(self, number: int) -> Iterator[tuple[float, Any]]:
+        """Return the frames from the keyframe before this one, with their times."""
+        for time in (self._times[number], self._times[max(number - _MOST_B_FRAMES, 0)], 0):
+            self._container.seek(int(time), stream=self._stream)
+            first = next(timed := self._timed(), None)
+            if first and first[0] <= self._times[number] + self._slack:
+                return chain([first], timed)
         return iter(())
 
-    def _scanned(self) -> list[int]:
-        packets = [p for p in self._container.demux(self._stream) if p.size]
-        return sorted(p.pts for p in packets if not p.is_discard)
+    def _timed(self) -> Iterator[tuple[float, Any]]:
+        frames = self._container.decode(self._stream)
+        return ((time, frame) for frame in frames if (time := self._time_of(frame)) is not None)
 
-    def _estimated(self) -> tuple[Sequence[float], float]:
+    def _scanned(self) -> list[int]:
+        packets = (p for p in self._container.demux(self._stream) if p.size and not p.is_discard)
+        return sorted(time for time in map(self._time_of, packets) if time is not None)
+
+    def _estimated(self, first: float) -> tuple[Sequence[float], float]:
         stream = self._stream
         if not (stream.average_rate and (stream.duration or self._container.duration)):
             raise ValueError("its header gives no length or frame rate to seek by")
         step = float(1 / (stream.average_rate * stream.time_base))
         duration = stream.duration or self._container.duration / 1e6 / stream.time_base
         times = (stream.start_time or 0) + step * np.arange(round(duration / step))
-        return times.tolist(), step / 2
+        return times[times >= first].tolist(), step / 2
 
 
 class TorchcodecVideo:
@@ -116,8 +126,8 @@ def _opened(path: Path) -> tuple[Any, Any]:
     import av
 
     container = av.open(path, metadata_errors="ignore")
-    if not container.streams.video:
-        raise UsageError(f"{path}: it holds no video")
     stream = container.streams.best("video")
+    if stream is None or stream.disposition & av.stream.Disposition.attached_pic:  # Cover art.
+        raise UsageError(f"{path}: it holds no video")
     stream.thread_count = 1  # As torchcodec has it: a loader spreads the work by its workers.
     return container, stream

@@ -75,12 +75,16 @@ def _check_decoder(files: Sequence[Path], reader: AudioReader) -> bool:
     other = replace(reader, decoder=decoder, resampler="soxr")
     compared = True
     for path in files_to_check(files):
-        found = reader(path)
         try:
             expected = other(path)
         except UsageError:
+            reader(path)
             compared = False
             continue
+        try:
+            found = reader(path)
+        except UsageError as error:  # The file is sound, so other cases go on.
+            raise InvalidError(f"wrong-content: {error}; decoder={decoder} can") from None
         found_s, expected_s = len(found) / reader.sample_rate, len(expected) / reader.sample_rate
         if abs(found_s - expected_s) > SLACK_S or not _sound_alike(found, expected):
             raise InvalidError(

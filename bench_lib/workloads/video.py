@@ -53,6 +53,10 @@ class Clips(Dataset[dict[str, Any]]):
     def __len__(self) -> int:
         return len(self.files) * int(self.settings["clips_per_video"])
 
+    @property
+    def decoder(self) -> str:
+        return "{decoder} with seek_mode={seek_mode}".format_map(self.settings)
+
     def __getitem__(self, index: int) -> dict[str, Any]:
         settings = self.settings
         place, part = divmod(index, settings["clips_per_video"])
@@ -69,7 +73,7 @@ class Clips(Dataset[dict[str, Any]]):
         """Return the clip at `share` of the way through a file, or through its first frames."""
         stride = self.settings["stride"]
         span = (self.settings["frames"] - 1) * stride + 1
-        with reading(path, self.settings["decoder"]):
+        with reading(path, self.decoder):
             opened = self._opened(path)
             count = min(len(opened), within or len(opened))
             if not count:
@@ -116,19 +120,20 @@ def _resized(frames: Frames, size: int) -> Tensor:
 def _check_decoder(clips: Clips) -> bool:
     """Hold the clips that seeking finds in a few files against their frames decoded in turn."""
     for path in files_to_check(clips.files):
-        found: list[tuple[int, Any]] = []
-        for share in (0.999, 0.5):  # The second seeks backwards, if decoders are kept open.
-            numbers, frames = clips.read(path, share, _CHECKED_FRAMES)
-            found += zip(numbers, map(_thumbnail, frames), strict=True)
         with reading(path, "pyav"):
             in_turn = islice(video.frames_in_turn(path), _CHECKED_FRAMES)
             expected = np.stack([_thumbnail(video.upright(frame)) for frame in in_turn])
-        for number, image in found:
-            if not _is_frame(image, number, expected):
-                raise InvalidError(
-                    f"wrong-content: {path}: what {clips.settings['decoder']} finds as frame "
-                    f"{number} is not that frame of the file, decoded from its start"
-                )
+        for share in (0.999, 0.5):  # The second seeks backwards, if decoders are kept open.
+            try:
+                numbers, frames = clips.read(path, share, _CHECKED_FRAMES)
+            except UsageError as error:  # The file is sound, so other cases go on.
+                raise InvalidError(f"wrong-content: {error}") from None
+            for number, frame in zip(numbers, frames, strict=True):
+                if not _is_frame(_thumbnail(frame), number, expected):
+                    raise InvalidError(
+                        f"wrong-content: {path}: what {clips.decoder} finds as frame {number} "
+                        "is not that frame of the file, decoded from its start"
+                    )
     return True
 
 

@@ -74,7 +74,8 @@ def test_a_truncated_file_is_named(tmp_path, decoder, name, kept):
     data = save(tmp_path / name, tone(2, 22_050), 22_050).read_bytes()
     (tmp_path / name).write_bytes(data[: int(kept * len(data))])
     with pytest.raises(
-        UsageError, match=f"{name}: (it is truncated|it holds no audio|.* cannot read it: .)"
+        UsageError,
+        match=f"{name}: " + ("(it is truncated|.* cannot read it: .)" if kept else "it is empty"),
     ):
         batches(tmp_path, **decoder)
 
@@ -147,6 +148,32 @@ def test_a_file_that_no_other_decoder_reads_is_not_called_checked(tmp_path):
     (tmp_path / "a.flac").write_bytes(data)
     assert batches(tmp_path, decoder="pyav")[0]["length"].tolist() == [16_000]
     assert not plan_of("audio/torch", {"path": str(tmp_path), "decoder": "pyav"})[0].check_decoder()
+
+
+def saved_by_a_browser(path, start_s=0, container="webm"):
+    """Write a second of Opus, which FFmpeg decodes at 48 kHz whatever rate it was given."""
+    import av
+
+    with av.open(path, "w", container) as file:
+        stream = file.add_stream("libopus", 16_000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(np.float32([tone(1, 16_000)]), "flt", "mono")
+        frame.rate, frame.pts = 16_000, start_s * 16_000
+        file.mux(stream.encode(frame) + stream.encode())
+
+
+@pytest.mark.parametrize("settings", [{"bucket": True}, {"resampler": "ffmpeg"}])
+def test_only_the_case_of_a_decoder_that_cannot_read_a_file_fails(tmp_path, settings):
+    saved_by_a_browser(tmp_path / "a.wav")
+    [batch] = batches(tmp_path, decoder="pyav", **settings)
+    assert batch["length"].item() == pytest.approx(16_000, rel=0.02)
+    with pytest.raises(InvalidError, match=r"a\.wav: soundfile cannot .*; decoder=pyav can"):
+        plan_of("audio/torch", {"path": str(tmp_path)})[0].check_decoder()
+
+
+@each_decoder
+def test_a_recording_may_start_late(tmp_path, decoder):
+    saved_by_a_browser(tmp_path / "a.opus", 5, "opus")
+    assert batches(tmp_path, **decoder)[0]["length"].item() == pytest.approx(16_000, rel=0.02)
 
 
 @pytest.mark.parametrize(

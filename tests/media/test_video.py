@@ -56,6 +56,28 @@ def test_every_clip_holds_the_right_frames_upright(kinds, decoder, open_decoders
     assert plan.check_decoder()
 
 
+@pytest.mark.parametrize(
+    ("name", "seek_mode"), [("a.avi", "exact"), ("a.avi", "approximate"), ("a.ts", "exact")]
+)
+def test_pyav_finds_the_frames_of_files_that_are_hard_to_seek_in(tmp_path, name, seek_mode):
+    """UCF101 is AVI with B-frames, and a download of a stream is often MPEG-TS named .mp4."""
+    save_video(tmp_path / name, IMAGES, g="25")
+    (tmp_path / name).rename(tmp_path / "a.mp4")
+    plan = clips(tmp_path, seek_mode=seek_mode, open_decoders=1)
+    for index, sample in zip(range(50), plan.dataset(), strict=False):
+        first, *_ = numbers = numbers_of(sample["video"])
+        assert abs(first - index) <= 2 and numbers == [first, first + 3, first + 6, first + 9]
+    assert plan.check_decoder()
+
+
+@each_decoder
+def test_a_sound_file_that_misleads_a_decoder_fails_only_that_case(kinds, tmp_path, decoder):
+    """Its header gives the time at which it ends as its length."""
+    (tmp_path / "a.mkv").symlink_to(kinds / "late-start.mkv")
+    with pytest.raises(InvalidError, match=rf"a\.mkv: {decoder} with seek_mode=approximate"):
+        clips(tmp_path, decoder=decoder, seek_mode="approximate").check_decoder()
+
+
 @each_decoder
 def test_a_short_video_repeats_its_last_frame_which_is_not_counted(tmp_path, decoder):
     save_video(tmp_path / "a.mp4", IMAGES[:5])
@@ -96,7 +118,7 @@ def test_what_is_no_video_is_named(tmp_path, decoder):
     (tmp_path / "a.mp4").write_text("<html>404</html>")
     (tmp_path / "b.mp4").symlink_to("gone.mp4")
     dataset = clips(tmp_path, decoder=decoder).dataset()
-    with pytest.raises(UsageError, match=rf"a\.mp4: {decoder} cannot read it: .*Invalid data"):
+    with pytest.raises(UsageError, match=rf"a\.mp4: {decoder} .* cannot read it: .*Invalid data"):
         dataset[0]
     with pytest.raises(UsageError, match=r"b\.mp4: it is a broken link"):
         dataset[50]
