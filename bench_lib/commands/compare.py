@@ -153,6 +153,7 @@ def judge_side(side: Side, baseline: Side, alpha: float) -> Comparison:
         baseline_samples_per_s=intervals.pooled_rate(baseline_work),
         whole_epochs=side.steady.whole_epochs,
         turn_s=_turn_s(side, baseline),
+        ran_apart=bool(side.apart_because or baseline.apart_because),
         set_ratios=intervals.set_ratios(side.work, side.baseline_work),
         requests=requests_of(side.bucket_uses),
         warnings=side_warnings(side, baseline),

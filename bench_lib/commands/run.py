@@ -287,4 +287,5 @@ def _with_ratio(result: Result, side: Side, baseline: Side) -> Result:
     warnings += conditions.not_interleaved(side.apart_because, baseline.apart_because)
     if result.whole_epochs != baseline.steady.whole_epochs:
         warnings.append(conditions.UNLIKE_EPOCHS)
-    return replace(result, ratio=ratio, warnings=tuple(dict.fromkeys(warnings)))
+    apart = bool(side.apart_because or baseline.apart_because)
+    return replace(result, ratio=ratio, ran_apart=apart, warnings=tuple(dict.fromkeys(warnings)))

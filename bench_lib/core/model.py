@@ -238,7 +238,9 @@ class Result(Entry):
     baseline: str | None = None
     """In a sweep or suite, the label of the case that it is set against. None in a baseline."""
     ratio: Estimate | None = None
-    """Its throughput over the baseline's, interleaved. None unless both were measured."""
+    """Its throughput over the baseline's. None unless both were measured."""
+    ran_apart: bool = False
+    """The ratio is of trials that followed each other, since the two could not take turns."""
     requests: Requests | None = None
     audio_s_per_s: Estimate | None = None
     """For `audio`: the seconds of audio that a second delivers, without padding."""
@@ -330,6 +332,8 @@ class Comparison(Entry):
     whole_epochs: bool = False
     turn_s: float | None = None
     """How long one side ran before the other had its turn."""
+    ran_apart: bool = False
+    """The ratio is of trials that followed each other, since the two could not take turns."""
     set_ratios: tuple[float, ...] = ()
     """The ratio in each process set: the raw values behind `ratio`."""
     checks: tuple[Check, ...] = ()

@@ -66,8 +66,8 @@ def from_document(document: object) -> Record:
             raise UnreadableError(f"this dlbench has no command {record.command!r}")
         stored = document.get(kind.list_key, []) if kind.list_key else [document]
         entries = (
-            msgspec.convert(entry, kind.entry_type, str_keys=True)
-            for entry in msgspec.convert(stored, list)
+            msgspec.convert(_upgraded(entry), kind.entry_type, str_keys=True)
+            for entry in msgspec.convert(stored, list[dict[str, Any]])
         )
         return replace(record, entries=tuple(entries))
     except msgspec.ValidationError as error:
@@ -92,6 +92,11 @@ def read(path: Path) -> Record:
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise UnreadableError(f"damaged: {error}") from error
     return from_document(document)
+
+
+def _upgraded(entry: dict[str, Any]) -> dict[str, Any]:
+    """Add `ran_apart` to an entry of a release that stored it only as a warning."""
+    return {"ran_apart": "ran by itself, not interleaved" in str(entry.get("warnings"))} | entry
 
 
 def _rounded(value: Any) -> Any:

@@ -23,6 +23,12 @@ def test_drift_that_dwarfs_the_change_cancels(machine):
     assert (found.verdict, found.ratio.value) == ("slower", pytest.approx(0.95, abs=0.002))
 
 
+@pytest.mark.parametrize("rests", [True, False])
+def test_a_comparison_stores_whether_its_sides_ran_apart(machine, rests):
+    [found] = compare_subjects([machine.subject(1, Options(3)), machine.subject(2, rests=rests)])
+    assert found.ran_apart is not rests
+
+
 def test_like_sides_take_short_turns_strictly_one_after_the_other(machine):
     compare_subjects([machine.subject(1, Options(3)), machine.subject(2)])
     twice = sum(one == other for (one, _), (other, _) in pairwise(machine.turns))

@@ -102,7 +102,7 @@ def test_a_failure_costs_only_its_own_case(machine):
     assert (broken.ratio, broken.samples_per_s) == (None, None)
     assert sound.ratio.value == pytest.approx(3, rel=0.001)
     assert len(sound.trials) == len(base.trials) == 5
-    assert not warned(sound, "not interleaved")
+    assert not sound.ran_apart
 
 
 @pytest.mark.parametrize("after_s", [-1, 2])
@@ -129,6 +129,7 @@ def test_cases_that_cannot_be_alive_together_take_whole_turns(machine, traits, c
     _, case = swept([machine.subject(rate, **traits) for rate in (1, 2)])
     assert case.ratio.value == pytest.approx(2, rel=0.001)
     assert warned(case, cause)
+    assert case.ran_apart
 
 
 @pytest.mark.parametrize(("memory", "most"), [(10**6, 10), (25 * 10**7, 3)])
@@ -138,7 +139,7 @@ def test_a_long_sweep_meets_its_baseline_a_few_cases_at_a_time(machine, memory, 
     base, *others = swept(subjects)
     assert (machine.most_alive, len(base.trials)) == (most, 3)
     assert [case.ratio.value for case in others] == pytest.approx(range(2, 14), rel=0.001)
-    assert not any(warned(case, "not interleaved") for case in others)
+    assert not any(case.ran_apart for case in others)
 
 
 def test_wrong_usage_ends_a_sweep_unless_it_is_only_a_yardsticks(machine):

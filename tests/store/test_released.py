@@ -160,6 +160,12 @@ def test_the_asv_results_of_the_release_reach_the_dashboard_and_keep_their_ancho
     assert anchors == {anchor: dict.fromkeys(labels, anchor)}
 
 
+@pytest.mark.parametrize(("name", "apart"), [("bucket", True), ("gate", False)])
+def test_a_release_that_only_warned_of_running_apart_is_understood(name, apart):
+    [entry] = records.read(RELEASED / "9e6a5fba862b" / "comparisons" / f"{name}.json").entries
+    assert entry.ran_apart is apart
+
+
 def test_the_results_in_this_repository_all_open():
     collected = collect(Path(__file__).parents[2] / "results")
     assert collected.series

@@ -13,7 +13,7 @@ from ..figures import NO_MEASUREMENT, bucket_text
 from ..terminal import as_text
 from ..views import view_of
 from .blocks import Card, Cell, Fields, Tags, Tone
-from .points import created, interleaved
+from .points import created
 from .series import SOURCES, Collected, Conditions, Series, grouped
 
 ABSENT = Cell("\N{EN DASH}", style="number", tone="quiet")
@@ -111,6 +111,12 @@ def ratio(value: Estimate | float) -> str:
     return f"x\N{NO-BREAK SPACE}{units.ratio(value)}"
 
 
+def ratio_cell(estimate: Estimate | None, over: str = "") -> Cell:
+    """Show a ratio above its interval. `over` names its baseline, unless its row does."""
+    lines = [interval(estimate, units.ratio) if estimate else "", over]
+    return number(estimate, ratio, "\n".join(filter(None, lines)))
+
+
 def percent(ratio: float) -> str:
     """Write a ratio as a change, such as `+5.0%`."""
     return f"{ratio - 1:+.1%}".replace("-", "\N{MINUS SIGN}")
@@ -176,7 +182,7 @@ def within_noise(estimate: Estimate) -> bool:
 def paired_ratio(result: Result) -> Cell:
     """Show the ratio that a sweep stored, and what it is over. No page works out another."""
     if result.ratio is None:
-        return ABSENT if interleaved(result) else NOT_INTERLEAVED
+        return NOT_INTERLEAVED if result.ran_apart else ABSENT
     if result.ratio.too_wide:
         return Cell(NO_MEASUREMENT, style="number", tone="quiet")
     noise = within_noise(result.ratio)

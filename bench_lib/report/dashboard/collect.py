@@ -19,7 +19,7 @@ from ...store.kinds import KINDS
 from . import image_studies
 from .faults import FailedAudits
 from .identity import identify, module_aliases, reading_order, script_aliases
-from .points import Point, code_of, created, interleaved, with_figures
+from .points import Point, code_of, created, with_figures
 from .repository import read_repository
 from .series import Collected, Conditions, Series, Source, grouped
 
@@ -134,7 +134,7 @@ def _with_fair_ratio(result: Result, buckets: dict[str, Shaping | None]) -> Resu
     """Drop a sweep's ratio unless both sides took turns, and read from like storage."""
     if result.baseline in buckets and buckets[result.baseline] != _bucket(result):
         return replace(result, baseline=None, ratio=None)
-    return result if interleaved(result) else replace(result, ratio=None)
+    return replace(result, ratio=None) if result.ran_apart else result
 
 
 def _bucket(result: Result) -> Shaping | None:

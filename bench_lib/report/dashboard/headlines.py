@@ -16,7 +16,6 @@ from .blocks import Headline, Tags, Tone
 from .changes import RECENT_POINTS, anchor, broke, checked_series, since, trend_of
 from .identity import page_of
 from .jobs import bad_ending, wait_share
-from .points import interleaved
 from .repository import Repository
 from .series import Collected, Series, count_cases, grouped
 
@@ -211,6 +210,6 @@ def _is_latest_news(collected: Collected, record: Record, entry: Entry) -> bool:
 def _regression(gated: Comparison) -> str:
     parts = [finding.code for finding in gated.new_faults]
     if gated.ratio and gated.verdict == "slower":
-        parts.append(cells.ratio(gated.ratio.value) if interleaved(gated) else "slower")
+        parts.append("slower" if gated.ran_apart else cells.ratio(gated.ratio.value))
     parts += [f"{CHECK_TITLES[c.metric]} worse" for c in gated.checks if c.verdict == "worse"]
     return ", ".join(parts)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple, TypeAlias
 
-from ...core.model import Comparison, Estimate, Record, Result, Status
+from ...core.model import Estimate, Record, Result, Status
 from ...store.asv_results import PairedCost
 
 Code: TypeAlias = tuple[str | None, bool]
@@ -54,11 +54,6 @@ def created(record: Record) -> datetime:
 
 def code_of(record: Record) -> Code:
     return (record.commit.hash, record.commit.dirty) if record.commit else (None, False)
-
-
-def interleaved(entry: Result | Comparison) -> bool:
-    """Say whether a case took turns with its baseline. Only a warning records that it did not."""
-    return not any("ran by itself, not interleaved" in warning for warning in entry.warnings)
 
 
 def with_figures(result: Result, point: Point) -> Result:

@@ -133,7 +133,7 @@ def test_an_entry_that_took_no_turns_has_no_ratio_and_cannot_lead(site):
     def alone(entry):
         if not isinstance(entry, Comparison) or getattr(entry, "library", "") == "SPDL":
             return entry
-        return replace(entry, warnings=("It ran by itself, not interleaved.",))
+        return replace(entry, ran_apart=True)
 
     collected = collect(site.parent / "results")
     stored = [replace(r, entries=tuple(map(alone, r.entries))) for r in collected.records]

@@ -6,7 +6,6 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect
 
-from bench_lib.commands.common.conditions import not_interleaved
 from bench_lib.core.buckets import Shaping
 from bench_lib.core.contents import FieldSummary
 from bench_lib.core.model import Cause, Estimate
@@ -102,11 +101,10 @@ def test_a_baseline_whose_own_rate_is_no_measurement_stays_the_baseline(page, bu
 
 def test_cases_that_did_not_take_turns_have_no_ratio(page, built, results):
     plain = result(OWN, 100)
-    apart = tuple(not_interleaved("it cannot be paused", None))
     save(
         results,
         0,
-        [plain, replace(paired(result(OWN, 300, num_workers=2), plain, 3), warnings=apart)],
+        [plain, replace(paired(result(OWN, 300, num_workers=2), plain, 3), ran_apart=True)],
     )
     save(results, 0, [result(OWN, 500, num_workers=4), result(OWN, 70, dtype="bf16")])
     save_asv(results, 0, {"mock-gpt/torch": 0.01, "mock-gpt/torch[num_workers=2]": 0.001})
@@ -117,7 +115,7 @@ def test_cases_that_did_not_take_turns_have_no_ratio(page, built, results):
             expect(chart_of(card).locator("svg").first).to_be_attached()
         expect(page.locator("main")).to_contain_text("not interleaved")
         expect(page.locator("main")).not_to_contain_text(re.compile(r"x\s\d"))
-    save(results, 1, [comparison(OWN, 3, "faster", warnings=apart)], "compare")
+    save(results, 1, [comparison(OWN, 3, "faster", ran_apart=True)], "compare")
     page.goto(f"{built()}/comparisons.html")
     expect(page.locator("#every-comparison")).to_contain_text("not interleaved")
     expect(page.locator("#every-comparison")).not_to_contain_text(re.compile(r"x\s\d"))

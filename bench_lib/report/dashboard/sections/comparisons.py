@@ -8,7 +8,7 @@ from ...figures import CHECK_TITLES, comparison_notes, comparison_rows
 from .. import cells, charts
 from ..blocks import Block, Card, Cards, Cell, Chart, Fields, HtmlTable, Row, Section, Tone
 from ..causes import cause_notes
-from ..points import created, interleaved
+from ..points import created
 from ..series import Collected, grouped
 
 _CHARTED = 24
@@ -41,7 +41,7 @@ def blocks(collected: Collected) -> list[Block]:
 
 
 def _ratio(comparison: Comparison) -> Estimate | None:
-    return comparison.ratio if interleaved(comparison) else None
+    return None if comparison.ran_apart else comparison.ratio
 
 
 def _verdict(comparison: Comparison, note: str = "") -> Cell:
@@ -76,7 +76,7 @@ def _card(collected: Collected, record: Record, group: list[Comparison]) -> Card
             badge = cells.badge(verdict, _TONES.get(verdict, "quiet"))
             name = Cell(measure, comparison.side if len(group) > 1 else "", "name")
             figures = [Cell(text, style="number") for text in (base, head, change)]
-            if measure == "samples/s" and not interleaved(comparison):
+            if measure == "samples/s" and comparison.ran_apart:
                 figures[-1] = cells.NOT_INTERLEAVED
             rows.append(Row([name, *figures, badge]))
             if verdict == "worse":
@@ -131,7 +131,7 @@ def _row(collected: Collected, record: Record, comparison: Comparison) -> Row:
             cells.number(comparison.samples_per_s, units.rate),
             warnings=cells.first_sentences(comparison.warnings),
         ),
-        cells.number(ratio, cells.ratio, cells.interval(ratio, units.ratio) if ratio else ""),
+        cells.NOT_INTERLEAVED if comparison.ran_apart else cells.ratio_cell(ratio),
         _verdict(comparison, remark),
         Cell(date, f"{record.command} {cells.commit_name(record)}", "number"),
     ]

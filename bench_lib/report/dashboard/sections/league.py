@@ -11,7 +11,7 @@ from ...league_text import FETCHES, by_workload, ceiling_ratio, cost_texts, harm
 from .. import cells, charts
 from ..blocks import Block, Card, Cards, Cell, Chart, Fields, HtmlTable, Row, Section
 from ..identity import page_of
-from ..points import created, interleaved
+from ..points import created
 from ..series import Collected, grouped
 
 _COLUMNS = ["Library", "Fetching", "Over the baseline", "Samples/s", "Baseline's samples/s"]
@@ -84,7 +84,7 @@ def blocks(collected: Collected) -> list[Block]:
 def _leagues(record: Record) -> list[_League]:
     """Split a record by workload. Workloads run in turn, so only the last can be cut short."""
     stored = record.entries_of(Standing)
-    standings = [s if interleaved(s) else replace(s, ratio=None) for s in stored]
+    standings = [replace(s, ratio=None) if s.ran_apart else s for s in stored]
     planned = record.planned or len(standings)
     groups = {name: sorted(group, key=_rank) for name, group in by_workload(standings).items()}
     *earlier, last = groups
@@ -205,8 +205,8 @@ def _row(standing: Standing, faults: bool) -> Row:
 
 
 def _ratio(standing: Standing) -> Cell:
-    if ratio := standing.ratio:
-        return cells.number(ratio, cells.ratio, cells.interval(ratio, units.ratio))
+    if standing.ratio:
+        return cells.ratio_cell(standing.ratio)
     if standing.status == "ok":
         return cells.badge("not interleaved")
     return cells.status(standing.status)

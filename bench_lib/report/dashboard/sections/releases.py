@@ -24,7 +24,6 @@ from ..blocks import (
     Tone,
 )
 from ..identity import page_of
-from ..points import interleaved
 from ..series import Collected, grouped
 
 _TONES: dict[str | None, Tone] = {"slower": "bad", "faster": "good"}
@@ -59,9 +58,7 @@ def blocks(collected: Collected) -> list[Block]:
 
 
 def _if_interleaved(release: Release) -> Release:
-    return (
-        release if interleaved(release) else replace(release, ratio=None, step=None, verdict=None)
-    )
+    return replace(release, ratio=None, step=None, verdict=None) if release.ran_apart else release
 
 
 def _verdict(release: Release) -> str:
@@ -90,7 +87,7 @@ def _summary(collected: Collected, record: Record, releases: list[Release]) -> R
         Cell(newest.label, f"Python {_python(newest)}", "name", link=page_of(tags.loader)),
         Cell(_name(newest)),
         verdict,
-        _over(newest.ratio, f"over {newest.baseline}"),
+        cells.ratio_cell(newest.ratio, f"over {newest.baseline}"),
         _largest_step(releases),
     ]
     return Row(shown, tags, _exported(record, newest))
@@ -103,12 +100,7 @@ def _largest_step(releases: list[Release]) -> Cell:
     if not clear:
         return cells.ABSENT
     release, step = max(clear, key=lambda pair: abs(math.log(pair[1].value)))
-    return _over(step, f"{_name(release)} over {release.previous or release.baseline}")
-
-
-def _over(ratio: Estimate | None, baseline: str = "") -> Cell:
-    interval = cells.interval(ratio, units.ratio) if ratio else ""
-    return cells.number(ratio, cells.ratio, "\n".join(filter(None, [interval, baseline])))
+    return cells.ratio_cell(step, f"{_name(release)} over {release.previous or release.baseline}")
 
 
 def _python(release: Release) -> str:
@@ -169,8 +161,8 @@ def _table(first: Release, releases: list[Release]) -> HtmlTable:
         shown = [
             Cell(_name(release), style="name"),
             cells.number(release.samples_per_s, units.rate),
-            _over(release.ratio),
-            _over(release.step),
+            cells.ratio_cell(release.ratio),
+            cells.ratio_cell(release.step),
             *(cells.number(heads.get(check.metric), check_unit(check)) for check in first.checks),
         ]
         rows.append(Row(shown))
