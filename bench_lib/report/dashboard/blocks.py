@@ -112,7 +112,7 @@ class Card:
     """A badge and a sentence each."""
     tables: Sequence[HtmlTable] = ()
     """The figures behind the chart, folded away unless there is no chart."""
-    anchor: str = ""
+    id: str = ""
     link: str = ""
     exports: Sequence[Fields] = ()
     """Its lines in the CSV and Markdown exports."""

@@ -88,7 +88,7 @@ def broke(series: Series) -> bool:
     return failing and any(point.status == "ok" for point in series.points)
 
 
-def anchor(series: Series) -> str:
+def chart_id(series: Series) -> str:
     """Return the name by which links reach a series' chart. It is the same in every build."""
     source, machine, *others, asv_machine, bucket = series.conditions
     conditions = (source, asv_machine or machine, *others, *filter(None, [bucket]))

@@ -13,7 +13,7 @@ from ...core.watched import WatchedRun
 from ..figures import CHECK_TITLES
 from . import cells
 from .blocks import Headline, Tags, Tone
-from .changes import RECENT_POINTS, anchor, broke, checked_series, since, trend_of
+from .changes import RECENT_POINTS, broke, chart_id, checked_series, since, trend_of
 from .identity import page_of
 from .jobs import bad_ending, wait_share
 from .repository import Repository
@@ -53,8 +53,8 @@ class _Concern(NamedTuple):
     tags: Tags
     case: str
     text: str
-    anchor: str
-    """Its place on the loader's page."""
+    place: str
+    """The id of its element on the loader's page."""
     size: float = 0.0
     """The largest of a topic is named first."""
 
@@ -105,7 +105,7 @@ def _headline(concerns: list[_Concern], tags: Tags) -> Headline:
     sentences = [concern.text for concern in cases[:named]]
     sentences += [f"And {len(cases) - named} more."] * (len(cases) > named)
     one_loader = len({concern.tags.loader for concern in concerns}) == 1
-    link = f"{page_of(cases[0].tags.loader)}#{cases[0].anchor}" if one_loader else topic.page
+    link = f"{page_of(cases[0].tags.loader)}#{cases[0].place}" if one_loader else topic.page
     title = topic.title.format(cells.counted(len(cases), topic.noun))
     return Headline(title, " ".join(sentences), topic.tone, link, tags)
 
@@ -146,7 +146,7 @@ def _of_series(current: list[Series]) -> Iterator[_Concern]:
         tags = cells.tags([series])
         if drop := trend_of(series).drop:
             text = f"{label} lost {drop:.0%} of its speed {since(series)}."
-            yield _Concern(_SLOWER, tags, label, text, anchor(series), drop)
+            yield _Concern(_SLOWER, tags, label, text, chart_id(series), drop)
         if result.status in ("failed", "invalid") and result.audit_verdict != "faulty":
             text = label + (", which worked before." if broke(series) else ".")
             yield _Concern(_BROKEN, tags, label, text, "without-a-figure")

@@ -9,7 +9,7 @@ from ....stats.steps import MIN_CHANGE
 from .. import cells
 from ..bisections import bisection_cards
 from ..blocks import Block, Card, Cards, Cell, Fields, HtmlTable, Row, Section, Tags
-from ..changes import RECENT_POINTS, Change, anchor, broke, commit_range, trend_of
+from ..changes import RECENT_POINTS, Change, broke, chart_id, commit_range, trend_of
 from ..history_charts import history_chart, sparkline, tone_of
 from ..identity import page_of
 from ..points import Point
@@ -50,7 +50,7 @@ def changes_table(
     rows = []
     for series, change in steps:
         label = series.result.label
-        link = f"history.html#{anchor(series)}"
+        link = f"history.html#{chart_id(series)}"
         date = f"{series.points[change.position].date:%Y-%m-%d}"
         basis = trend_of(series).basis
         commits = commit_range(series, change)
@@ -109,7 +109,7 @@ def history_card(series: Series, repository: Repository) -> Card:
         history_chart(series, repository),
         notes=notes,
         tables=[HtmlTable("The latest commits, and those around each step", columns, rows)],
-        anchor=anchor(series),
+        id=chart_id(series),
         link=page_of(series.loader),
         exports=[export],
         strip=[

@@ -72,7 +72,7 @@ def _own_cards(collected: Collected, workers: list[Card]) -> list[Card]:
     ]
     examined = [*watched.blocks(collected)[0].items, *diagnoses.blocks(collected)[0].items]
     brief = [
-        replace(card, summary="", notes=(), transcript="", exports=(), strip=(), anchor="")
+        replace(card, summary="", notes=(), transcript="", exports=(), strip=(), id="")
         for card in (*histories, *examined)
         if isinstance(card, Card)
     ]

@@ -130,14 +130,14 @@
     const kept = new URLSearchParams([...query].filter(([name]) => carried.includes(name))).toString();
     for (const link of all('a[href*=".html"]:not([href^="asv/"], [href^="http"])')) {
       const [, page, hash] = link.getAttribute("href").match(/^([^?#]*)[^#]*(.*)$/);
-      // On its own page, a link to an anchor leaves every filter as it is.
+      // On its own page, a link to a place leaves every filter as it is.
       const here = hash && location.pathname.endsWith(`/${page}`);
       link.setAttribute("href", page + (here ? location.search : kept && `?${kept}`) + hash);
     }
   }
 
   // A link may point at something of another machine, or at a line that is folded.
-  function followAnchor() {
+  function followHash() {
     const target = document.getElementById(location.hash.slice(1));
     if (!target) return;
     const { dataset } = target.querySelector("[data-text]") ?? target;
@@ -170,9 +170,9 @@
   form.addEventListener("submit", (event) => event.preventDefault());
   document.addEventListener("themechange", carryQuery);
   addEventListener("popstate", restore);
-  addEventListener("hashchange", followAnchor);
+  addEventListener("hashchange", followHash);
   document.getElementById("clear").onclick = () => change({ machine: "", workload: "", source: "", q: "" });
   for (const button of all("[data-format]")) button.onclick = () => download(button);
   restore();
-  followAnchor();
+  followHash();
 })();
