@@ -2,14 +2,14 @@
 
 import hashlib
 from dataclasses import dataclass
-from math import inf
+from math import inf, prod
 from typing import Literal
 from weakref import WeakKeyDictionary
 
-from ...stats.steps import detectable_drop, find_steps
+from ...stats.steps import MIN_CHANGE, detectable_drop, find_steps
 from .points import Point
 from .repository import Repository
-from .series import Series
+from .series import Series, grouped
 
 RECENT_POINTS = 30
 _WIDEST_CHECK = 0.5
@@ -25,10 +25,11 @@ class Change:
     before: int
     after: int
     position: int
-    """Indices into the series' points: the two that bracket it, and its likeliest place."""
+    until: int
+    """Indices of points: the two that bracket it, its likeliest place, and its anchor's last."""
     recent: bool
     remaining: float
-    """The latest speed over the speed before it, or 1 if noise could explain the difference."""
+    """The speed at `until` over that before it, or 1 if noise could explain the difference."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Trend:
 
     basis: Literal["paired cost", "raw timing"]
     speeds: dict[int, float]
-    """The figures of that basis, by the index of their point. Higher is faster."""
+    """The figures of that basis and one anchor, by the index of their point. Higher is faster."""
     changes: list[Change]
     """Oldest first."""
     detectable: float | None
@@ -47,7 +48,12 @@ class Trend:
     def loss(self) -> Change | None:
         """The recent drop of which most remains. A later gain mends one; an earlier does not."""
         drops = [c for c in self.changes if c.recent and c.ratio < 1 and c.remaining < 1]
-        return min(drops, key=lambda change: change.remaining, default=None)
+        return min(filter(self._stands, drops), key=lambda change: change.remaining, default=None)
+
+    def _stands(self, drop: Change) -> bool:
+        """Say whether the steps under later anchors fall short of mending it."""
+        later = prod(change.ratio for change in self.changes if change.position > drop.until)
+        return drop.remaining * later <= 1 / (1 + MIN_CHANGE)
 
     @property
     def drop(self) -> float | None:
@@ -76,10 +82,11 @@ def checked_series(series: list[Series], repository: Repository) -> list[Series]
 
 
 def since(series: Series) -> str:
-    """Name the baseline of a series' drop."""
+    """Name the baseline of a series' drop, and its end if later commits are not paired with it."""
     loss = trend_of(series).loss
     assert loss is not None, "only a drop has a baseline"
-    return f"since {series.points[loss.before].name}"
+    start, end = series.points[loss.before], series.points[loss.until]
+    return f"since {start.name}" if end is series.last else f"from {start.name} to {end.name}"
 
 
 def broke(series: Series) -> bool:
@@ -105,30 +112,30 @@ def commit_range(series: Series, change: Change) -> str:
 
 
 def _detect(points: list[Point]) -> Trend:
+    rates = {i: p.samples_per_s.value for i, p in enumerate(points) if p.samples_per_s}
+    trend = Trend("raw timing", rates, [], None)
     costs = {i: point.paired_cost for i, point in enumerate(points) if point.paired_cost}
-    # A new anchor moves every cost, so only those against the latest are judged.
-    latest = costs[max(costs)].series if costs else None
-    costs = {i: cost for i, cost in costs.items() if cost.series == latest}
-    if len(costs) < 2:
-        rates = {i: p.samples_per_s.value for i, p in enumerate(points) if p.samples_per_s}
-        return Trend("raw timing", rates, [], None)
-    places = list(costs)
-    speeds = [1 / cost.value for cost in costs.values()]
-    errors = [cost.error for cost in costs.values()]
-    steps = find_steps(speeds, errors)
-    changes = [
-        Change(
-            step.ratio,
-            places[step.last_before],
-            places[step.first_after],
-            places[step.position],
-            len(places) - step.position <= RECENT_POINTS,
-            step.remaining,
-        )
-        for step in steps
-    ]
-    detectable = None
-    if places[-1] == len(points) - 1:
+    recent = list(costs)[-RECENT_POINTS:]
+    # A new anchor moves every cost, so each anchor's are judged apart.
+    by_anchor = grouped(costs, lambda index: costs[index].series).values()
+    for places in sorted((places for places in by_anchor if len(places) > 1), key=max):
+        speeds = [1 / costs[index].value for index in places]
+        errors = [costs[index].error for index in places]
+        steps = find_steps(speeds, errors)
+        changes = trend.changes + [
+            Change(
+                step.ratio,
+                places[step.last_before],
+                places[step.first_after],
+                places[step.position],
+                places[-1],
+                places[step.position] in recent,
+                step.remaining,
+            )
+            for step in steps
+        ]
+        changes.sort(key=lambda change: change.position)
         drop = detectable_drop(speeds, errors, steps[-1].position if steps else 0)
-        detectable = drop if drop < _WIDEST_CHECK else None
-    return Trend("paired cost", dict(zip(places, speeds, strict=True)), changes, detectable)
+        detectable = drop if places[-1] == len(points) - 1 and drop < _WIDEST_CHECK else None
+        trend = Trend("paired cost", dict(zip(places, speeds, strict=True)), changes, detectable)
+    return trend

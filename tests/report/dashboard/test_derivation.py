@@ -82,6 +82,7 @@ class Stored:
                         error = stdev(pairs) / value / math.sqrt(len(pairs))
                         cost = Cost(file["commit_hash"][:8], value, error)
                         by_anchor[label].setdefault(row[2], []).append(cost)
+        self.by_anchor = [[*anchors.values()] for anchors in by_anchor.values()]
         histories = {label: [*anchors.values()][-1] for label, anchors in by_anchor.items()}
         self.histories = {label: costs for label, costs in histories.items() if len(costs) > 1}
 
@@ -113,13 +114,14 @@ def listed(found, named):
 
 def losses(stored):
     found = []
-    for costs in stored.histories.values():
+    for costs, latest in ((costs, all_[-1]) for all_ in stored.by_anchor for costs in all_):
         if at := last_level(costs):
             old, new = (
                 median(math.log(c.value) for c in part) for part in (costs[:at], costs[at:])
             )
-            found += [(1 - math.exp(old - new), costs[at - 1].commit)] * (new > old)
-    return [(f"{100 * loss:.0f}", commit) for loss, commit in sorted(found, reverse=True)]
+            commits = [costs[at - 1].commit, *[costs[-1].commit] * (costs is not latest)]
+            found += [(1 - math.exp(old - new), commits)] * (new > old)
+    return [(f"{100 * loss:.0f}", *commits) for loss, commits in sorted(found, reverse=True)]
 
 
 def all_clear(stored):

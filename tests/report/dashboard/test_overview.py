@@ -115,6 +115,26 @@ def test_a_new_anchor_is_no_step(tmp_path):
     assert titles(tmp_path) == ["No slowdown seen in 1 case"]
 
 
+@pytest.mark.parametrize(
+    ("later", "said"),
+    [
+        ([1], "a/b lost 50% of its speed from 00010001 to 00030003."),
+        ([1, 1], "a/b lost 50% of its speed from 00010001 to 00030003."),
+        ([1, 0.5], "At 00050005, a drop of"),
+    ],
+)
+def test_a_new_anchor_keeps_the_steps_under_the_old_one(tmp_path, later, said):
+    for index, cost in enumerate([1, 1, 2, 2, *later]):
+        save_asv(tmp_path, index, {"a/b": 1}, {"a/b": cost}, anchor="old" if index < 4 else "new")
+    collected = collect(tmp_path)
+    assert headlines(collected)[0].text.startswith(said)
+    cards, steps, *_ = history.blocks(collected)
+    assert steps.items[-1].export["commits"] == "00010001..00020002"
+    costs = [row.cells[-1] for row in cards.items[0].tables[0].items]
+    assert [cell.text for cell in costs[-4:]] == ["2", "2", "1", "1"]
+    assert costs[0].note != costs[-1].note
+
+
 def test_a_case_that_the_latest_commit_left_out_is_not_checked(tmp_path):
     for index, labels in enumerate([("a/b", "a/c"), ("a/b", "a/c"), ("a/b",)]):
         save_asv(tmp_path, index, dict.fromkeys(labels, 1), dict.fromkeys(labels, 1))

@@ -81,22 +81,9 @@ def history_card(series: Series, repository: Repository) -> Card:
         reason = f": {series.result.reason}" if last is series.last else ""
         sentence = f"{cells.counted(count, 'time')}, last at {last.name}{reason}"
         notes.append((cells.status(status), sentence))
-    listed = _listed(series)
-    rows = [_row(series.points[index], repository) for index in listed]
-    columns = [
-        "Commit",
-        "Date",
-        "Samples/s",
-        trend.basis.capitalize(),
-        "First batch",
-        "Peak memory",
-    ]
-    if trend.basis == "raw timing":
-        del columns[3]
-    else:
-        speeds = [trend.speeds.get(index) for index in listed]
-        costs = [cells.number(speed and 1 / speed, "{:.3g}".format) for speed in speeds]
-        rows = [Row([*r.cells[:3], c, *r.cells[3:]]) for r, c in zip(rows, costs, strict=True)]
+    rows = [_row(series, index, repository) for index in _listed(series)]
+    columns = ["Commit", "Date", "Samples/s", "First batch", "Peak memory"]
+    columns += ["Paired cost"] * (trend.basis == "paired cost")
     conditions = cells.conditions(series.conditions, cells.counted(len(series.points), "point"))
     outcome = _outcome(series)
     export = cells.exported(series)
@@ -144,8 +131,7 @@ def _outcome(series: Series) -> Cell:
     """Say in a few words what changed, or how small a change could have been seen."""
     trend = trend_of(series)
     if trend.changes:
-        drops = [change for change in trend.changes if change.ratio < 1] if trend.drop else []
-        change = (drops or trend.changes)[-1]
+        change = trend.loss or trend.changes[-1]
         others = len(trend.changes) - 1
         note = commit_range(series, change)
         note += f", and {cells.counted(others, 'other step')}" if others else ""
@@ -176,7 +162,10 @@ def _commit(point: Point, repository: Repository) -> Cell:
     return Cell(point.name, subject, "name", link=repository.link(point.commit))
 
 
-def _row(point: Point, repository: Repository) -> Row:
+def _row(series: Series, index: int, repository: Repository) -> Row:
+    point, trend = series.points[index], trend_of(series)
+    cost = point.paired_cost.value if point.paired_cost else None
+    paired = cells.number(cost, "{:.3g}".format, "another anchor" * (index not in trend.speeds))
     rate = point.samples_per_s
     shown = (
         cells.number(rate, units.rate, cells.interval(rate)) if rate else cells.status(point.status)
@@ -189,6 +178,7 @@ def _row(point: Point, repository: Repository) -> Row:
             replace(shown, warnings=[*filter(None, [point.fault]), *warnings]),
             cells.number(point.first_batch_s, units.duration),
             cells.number(point.peak_memory_bytes, units.size),
+            *[paired] * (trend.basis == "paired cost"),
         ]
     )
 
