@@ -14,7 +14,7 @@ from ..terminal import as_text
 from ..views import view_of
 from .blocks import Card, Cell, Fields, Tags, Tone
 from .points import created
-from .series import SOURCES, Collected, Conditions, Series, grouped
+from .series import SOURCES, Collected, Conditions, Series, grouped, machine_of
 
 ABSENT = Cell("\N{EN DASH}", style="number", tone="quiet")
 NOT_INTERLEAVED = replace(ABSENT, note="not interleaved")
@@ -33,7 +33,7 @@ def tags(series: Sequence[Series]) -> Tags:
 def entry_tags(collected: Collected, record: Record, entry: Entry, text: str = "") -> Tags:
     """Return what the filters match for a row or card of one stored entry."""
     words = f"{entry.label} {entry.status} {commit_name(record)} {text}"
-    return Tags(collected.loader_of(entry), record.environment.machine, record.command, words)
+    return Tags(collected.loader_of(entry), machine_of(record, entry), record.command, words)
 
 
 def once_each(cards: Iterable[Card]) -> list[Card]:

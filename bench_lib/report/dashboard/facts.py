@@ -1,10 +1,11 @@
 """What is known of each loader on each machine, in a few words for each command."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from ...core.model import Audit, Diagnosis
+from ...core.model import AnyEntry, Audit, Diagnosis, Record
 from ...core.watched import WatchedRun
 from ..audit_text import verdict_of
 from . import cells
@@ -14,7 +15,7 @@ from .identity import reading_order
 from .jobs import bad_ending, wait_share
 from .points import created
 from .repository import Repository
-from .series import Collected, Series, count_cases, grouped
+from .series import Collected, Series, count_cases, grouped, machine_of
 
 
 @dataclass
@@ -28,6 +29,7 @@ class Facts:
 
 
 TOPICS = ("History", "Audit", "Diagnosis", "Watched")
+_TONES = ("bad", "warn", "quiet", "good")
 
 
 def facts_of(collected: Collected) -> dict[tuple[str, str], Facts]:
@@ -36,27 +38,23 @@ def facts_of(collected: Collected) -> dict[tuple[str, str], Facts]:
     for key, own in grouped(collected.current, lambda s: (s.loader, s.conditions.machine)).items():
         history = _history(own, collected.repository)
         facts[key] = Facts(own, [s.last.date for s in own], {"History": history})
-    audits = {}
-    for record in reversed(collected.records):
+    for record in collected.records:
         for entry in record.entries:
-            loader = collected.loader_of(entry)
-            known = facts[loader, record.environment.machine]
+            known = facts[collected.loader_of(entry), record.environment.machine]
             known.dates.append(created(record))
-            if isinstance(entry, Audit):
-                audits[loader] = audit_outcome(entry)
-            elif isinstance(entry, Diagnosis):
-                known.outcomes["Diagnosis"] = _diagnosis(entry)
-    jobs = grouped(
-        collected.latest(WatchedRun),
-        lambda pair: (collected.loader_of(pair[1]), pair[0].environment.machine),
-    )
-    for key, pairs in jobs.items():
-        facts[key].outcomes["Watched"] = _watched([run for _, run in pairs])
+    jobs = sorted(collected.latest(WatchedRun), key=lambda pair: -(wait_share(pair[1]) or 0))
+    worst = {
+        "Audit": _worst(collected, collected.latest(Audit), audit_outcome),
+        "Diagnosis": _worst(collected, collected.latest(Diagnosis), _diagnosis),
+        "Watched": _worst(collected, jobs, _watched),
+    }
     for failure in collected.failed_audits:
-        audits[failure.identity.loader] = cells.badge("faulty", "bad", ", ".join(failure.errors))
-    for (loader, _), known in facts.items():
-        if loader in audits:
-            known.outcomes["Audit"] = audits[loader]
+        faulty = cells.badge("faulty", "bad", ", ".join(failure.errors))
+        worst["Audit"][failure.identity.loader, ""] = faulty
+    for (loader, machine), known in facts.items():
+        for topic, found in worst.items():
+            if outcome := found.get((loader, machine)) or found.get((loader, "")):
+                known.outcomes[topic] = outcome
     return dict(sorted(facts.items(), key=lambda item: reading_order(item[0][0])))
 
 
@@ -89,12 +87,22 @@ def _diagnosis(diagnosis: Diagnosis) -> Cell:
     return cells.badge(text, "warn" if serious else "quiet", ", ".join(codes))
 
 
-def _watched(runs: list[WatchedRun]) -> Cell:
-    """Speak of the worst of a script's jobs."""
-    if endings := [ending for run in runs if (ending := bad_ending(run))]:
-        return min(endings, key=lambda ending: ending.tone != "bad")
-    shares = [share for run in runs if (share := wait_share(run)) is not None]
-    if not shares:
-        return cells.badge("wait unknown")
-    note = f"the worst of {len(runs)} jobs" if len(runs) > 1 else ""
-    return cells.badge(f"waited {max(shares):.1%}", note=note)
+def _watched(run: WatchedRun) -> Cell:
+    share = wait_share(run)
+    return bad_ending(run) or cells.badge(
+        "wait unknown" if share is None else f"waited {share:.1%}"
+    )
+
+
+def _worst(
+    collected: Collected, latest: list[tuple[Record, AnyEntry]], outcome: Callable[[AnyEntry], Cell]
+) -> dict[tuple[str, str], Cell]:
+    """Return the worst outcome for each loader and machine. Of equals, the first is taken."""
+    found = {}
+    groups = grouped(latest, lambda pair: (collected.loader_of(pair[1]), machine_of(*pair)))
+    for key, pairs in groups.items():
+        entry = min((entry for _, entry in pairs), key=lambda e: _TONES.index(outcome(e).tone))
+        cell = outcome(entry)
+        which = f"({collected.name_of(entry)}, the worst of {len(pairs)})" * (len(pairs) > 1)
+        found[key] = replace(cell, note=f"{cell.note} {which}".strip())
+    return found

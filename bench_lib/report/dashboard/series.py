@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple, TypeVar
 
 from ...core.buckets import Shaping
-from ...core.model import AnyEntry, Entry, Estimate, Record, Result
+from ...core.model import AnyEntry, Audit, Entry, Estimate, Record, Result
 from ...core.settings import Settings
 from ...core.watched import WatchedRun
 from .faults import Inspection
@@ -139,7 +139,7 @@ class Collected:
     ) -> list[tuple[Record, AnyEntry]]:
         """Return the newest such entry for each case, machine and bucket, with its record."""
         found = {
-            (self.name_of(entry), record.environment.machine, entry.s3): (record, entry)
+            (self.name_of(entry), machine_of(record, entry), entry.s3): (record, entry)
             for record in reversed(self.records)
             if command in (None, record.command)
             for entry in record.entries_of(entry_type)
@@ -158,6 +158,11 @@ class Collected:
     @cached_property
     def replaced(self) -> set[Series]:
         return set(self.series) - set(self.current)
+
+
+def machine_of(record: Record, entry: Entry) -> str:
+    """Return the machine that an entry speaks of. An audit has none: a fault is in the code."""
+    return "" if isinstance(entry, Audit) else record.environment.machine
 
 
 def count_cases(series: Iterable[Series]) -> int:

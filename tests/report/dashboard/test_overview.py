@@ -3,8 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from bench_lib.core.model import Audit, Finding
+from bench_lib.core.model import Audit, Cause, Diagnosis, Finding
 from bench_lib.report.dashboard.collect import collect
+from bench_lib.report.dashboard.facts import facts_of
 from bench_lib.report.dashboard.fastest import fastest_table
 from bench_lib.report.dashboard.headlines import headlines
 from bench_lib.report.dashboard.sections import delivery, history, league, results, scaling
@@ -146,6 +147,31 @@ def test_a_case_too_noisy_to_show_a_halved_speed_is_not_checked(tmp_path):
         costs = {"a/b": 1, "a/c": [0.5, 0.9, 1.1, 2]}
         save_asv(tmp_path, index, dict.fromkeys(costs, 1), costs)
     assert titles(tmp_path) == ["No slowdown seen in 1 of 2 cases"]
+
+
+def warned_audit(workers):
+    findings = (Finding("constant-labels", "warning", "All are 0.", "Mend it."),)
+    return replace(audit(workers, faulty=False), verdict="faulty", findings=findings)
+
+
+def test_a_loader_is_summed_up_by_its_worst_case_and_not_its_newest(tmp_path):
+    cause = Cause("fetch-waits", "warning", "It waits.", "Add workers.")
+    for day, causes in enumerate([(cause,), (cause,), ()]):
+        case = result(OWN, 1, num_workers=day)
+        save(tmp_path, day, [Diagnosis(OWN, case.label, {}, "ok", findings=causes)], "diagnose")
+    save(tmp_path, 3, [warned_audit(2)], "audit")
+    save(tmp_path, 4, [audit(0, faulty=False)], "audit")
+    [facts] = facts_of(collect(tmp_path)).values()
+    assert [cell.text for cell in facts.outcomes.values()] == ["faulty", "1 finding"]
+    assert f"{OWN}[num_workers=2]" in facts.outcomes["Audit"].note
+    assert "2 cases with something to mend" in titles(tmp_path)
+
+
+def test_an_audit_on_another_machine_replaces_an_older_one(tmp_path):
+    save(tmp_path, 0, [warned_audit(0)], "audit")
+    assert titles(tmp_path) == ["1 audit with warnings"]
+    save(tmp_path, 1, [audit(0, faulty=False)], "audit", synthetic.GPU)
+    assert titles(tmp_path) == []
 
 
 def test_an_all_clear_yields_to_a_gate(tmp_path):

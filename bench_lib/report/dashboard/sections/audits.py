@@ -36,8 +36,7 @@ def _card(collected: Collected, record: Record, audit: Audit) -> Card:
         "samples": audit.samples,
         "digest": audit.digest,
     }
-    # What a loader delivers does not depend on the machine.
-    tags = replace(cells.entry_tags(collected, record, audit), machine="")
+    tags = cells.entry_tags(collected, record, audit)
     return Card(
         audit.label,
         replace(cells.origin(record), detail=audit.detail or ""),
