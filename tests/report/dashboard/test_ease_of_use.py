@@ -56,6 +56,21 @@ def test_a_long_history_is_folded_but_searched_linked_and_exported_whole(page, b
     expect(page.locator(f"#{last} .card")).to_be_in_viewport()
 
 
+def test_a_suite_of_results_is_folded_too(page, built, tmp_path):
+    cases = [
+        synthetic.result("data.py:make", 100, **{f"key{n}": v}) for n in range(20) for v in (1, 2)
+    ]
+    save(tmp_path / "results", 0, cases)
+    site = built()
+    for name, items, count in (
+        ("results", "#latest-results tbody tr:visible", 40),
+        ("delivery", "#other-settings .card:visible", 20),
+    ):
+        page.goto(f"{site}/{name}.html")
+        page.get_by_role("button", name=re.compile(r"Show \d+ more")).tap()
+        expect(page.locator(items)).to_have_count(count)
+
+
 @pytest.fixture
 def slowed(page, built, served, tmp_path):
     """A repository whose third commit of 16 is slower. Returns the site and that commit's page."""

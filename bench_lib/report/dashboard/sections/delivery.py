@@ -9,6 +9,7 @@ from ..identity import page_of
 from ..lineup import Lineup, line_up, paired_gains
 from ..series import Collected, Series, grouped
 
+_FIRST_CARDS = 6
 _TOPICS = {
     "pin_memory": (
         "Pinned memory",
@@ -26,9 +27,10 @@ def blocks(collected: Collected) -> list[Block]:
     keys = {key for s in collected.current for key in s.given} - {*_TOPICS, "num_workers"}
     rest = [card for key in sorted(keys) for card in cards(collected, key)]
     rest = [card for alike in grouped(rest, lambda c: c.tags.loader).values() for card in alike]
+    about = "A setting may change the work, and not only its speed."
     return [
         *(Cards(title, cards(collected, key), intro) for key, (title, intro) in _TOPICS.items()),
-        Cards("Other settings", rest, "A setting may change the work, and not only its speed."),
+        Cards("Other settings", rest, about, first=_FIRST_CARDS),
     ]
 
 

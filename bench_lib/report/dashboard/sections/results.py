@@ -11,6 +11,8 @@ from ..comparable import comparable_groups
 from ..identity import page_of
 from ..series import Collected, Series, grouped
 
+_FIRST_ROWS = 10
+
 
 def blocks(collected: Collected) -> list[Block]:
     rows = []
@@ -27,9 +29,10 @@ def blocks(collected: Collected) -> list[Block]:
         "conditions. CPU time is for 1,000 samples, workers included."
     )
     missing = sorted((s for s in collected.current if not s.ok), key=lambda s: s.result.status)
+    reasons = [_reason(series) for series in missing]
     return [
-        HtmlTable("Latest results", columns, rows, intro),
-        HtmlTable("Without a figure", ["Case", "Status", "Reason"], [_reason(s) for s in missing]),
+        HtmlTable("Latest results", columns, rows, intro, first=_FIRST_ROWS),
+        HtmlTable("Without a figure", ["Case", "Status", "Reason"], reasons, first=_FIRST_ROWS),
         _files("Skipped files", collected.skipped, "The rest of the site was built without these."),
         _files(
             "Left out of asv's site",
