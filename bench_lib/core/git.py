@@ -1,8 +1,9 @@
 """Asks git about a repository, and never changes it."""
 
 import os
+import re
 import subprocess
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from ..errors import UsageError
 from .model import Commit
@@ -57,6 +58,18 @@ def commits(folder: Path, *revisions: str) -> list[str]:
         return git(folder, "rev-list", "--topo-order", *revisions, "--").split()
     except GitError:
         return []
+
+
+def place_of(folder: Path) -> PurePosixPath:
+    """Return a path that this folder has in every clone of its origin, or else its own."""
+    try:
+        origin = git(folder, "config", "--get", "remote.origin.url")
+        inside = git(folder, "rev-parse", "--show-prefix")
+    except GitError:
+        return PurePosixPath(folder)
+    # Without its scheme, user and port, an address is the same over HTTPS and SSH.
+    origin = re.sub(r"^(\w+://)?([^/]*@)?|:\d+(?=/)|/?(\.git)?/?$", "", origin)
+    return PurePosixPath("/", origin.replace(":", "/"), inside)
 
 
 def current_commit(folder: Path, results: Path | None = None) -> Commit | None:

@@ -1,5 +1,7 @@
-from bench_lib.core.git import current_commit
-from tests.helpers import commit, write_files
+import pytest
+
+from bench_lib.core.git import current_commit, place_of
+from tests.helpers import commit, git, write_files
 
 
 def test_only_changes_outside_the_results_make_a_tree_dirty(tmp_path):
@@ -13,3 +15,24 @@ def test_only_changes_outside_the_results_make_a_tree_dirty(tmp_path):
 
 def test_there_is_no_commit_outside_a_repository(tmp_path):
     assert current_commit(tmp_path) is None
+
+
+@pytest.mark.parametrize(
+    "origin",
+    [
+        "git@example.invalid:acme/shop.git",
+        "ssh://git@example.invalid:2222/acme/shop",
+        "https://me:token@example.invalid/acme/shop.git/",
+    ],
+)
+def test_a_folder_has_one_place_however_its_repository_was_cloned(tmp_path, origin):
+    commit(tmp_path, {"vision/train.py": ""})
+    git(tmp_path, "remote", "add", "origin", origin)
+    assert str(place_of(tmp_path)) == "/example.invalid/acme/shop"
+    assert str(place_of(tmp_path / "vision")) == "/example.invalid/acme/shop/vision"
+
+
+def test_a_local_clone_has_the_place_of_what_it_was_cloned_from(tmp_path):
+    commit(tmp_path / "shop", {"train.py": ""})
+    git(tmp_path, "clone", "shop", "copy")
+    assert place_of(tmp_path / "copy") == place_of(tmp_path / "shop") == tmp_path / "shop"
