@@ -74,10 +74,12 @@ def _row(group: ComparableGroup, lineup: Lineup, spare: bool) -> Row:
         usual = getattr(best.baseline, key, None)
         note = f"baseline {cells.number(usual, write).text}" if usual else ""
         costs.append(cells.number(getattr(best.result, key), write, note))
-    faulty = [
-        f"Failed an audit: {method(case)}." for case in lineup.cases if case.ok and case.last.fault
+    unranked = [
+        f"{'Failed an audit' if case.last.fault else 'Too noisy to rank'}: {method(case)}."
+        for case in lineup.cases
+        if case.ok and not case.rankable
     ]
-    warnings = [*faulty, *gains.left_out(lineup, method)]
+    warnings = [*unranked, *gains.left_out(lineup, method)]
     way = Cell(method(best), _standing(lineup), "prose", warnings=warnings)
     return Row([name, way, cells.throughput(best), _gain(lineup, best), *costs], tags, export)
 

@@ -95,6 +95,7 @@ def test_a_baseline_whose_own_rate_is_no_measurement_stays_the_baseline(page, bu
     gain = re.compile(r"x\s1\.44\s*0\.68 to 3\.07, within noise\s+over torch, defaults")
     page.goto(f"{site}/index.html")
     expect(page.locator(FASTEST)).to_contain_text(gain)
+    expect(page.locator(FASTEST)).to_contain_text("Too noisy to rank: torch, defaults.")
     page.locator(FASTEST).get_by_role("link").click()
     expect(page.locator("#latest-results tr", has_text=compact.label)).to_contain_text(gain)
 
