@@ -60,7 +60,7 @@ def commits(folder: Path, *revisions: str) -> list[str]:
         return []
 
 
-def place_of(folder: Path) -> PurePosixPath:
+def path_in_origin(folder: Path) -> PurePosixPath:
     """Return a path that this folder has in every clone of its origin, or else its own."""
     try:
         origin = git(folder, "config", "--get", "remote.origin.url")

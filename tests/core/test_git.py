@@ -1,6 +1,6 @@
 import pytest
 
-from bench_lib.core.git import current_commit, place_of
+from bench_lib.core.git import current_commit, path_in_origin
 from tests.helpers import commit, git, write_files
 
 
@@ -28,11 +28,13 @@ def test_there_is_no_commit_outside_a_repository(tmp_path):
 def test_a_folder_has_one_place_however_its_repository_was_cloned(tmp_path, origin):
     commit(tmp_path, {"vision/train.py": ""})
     git(tmp_path, "remote", "add", "origin", origin)
-    assert str(place_of(tmp_path)) == "/example.invalid/acme/shop"
-    assert str(place_of(tmp_path / "vision")) == "/example.invalid/acme/shop/vision"
+    assert str(path_in_origin(tmp_path)) == "/example.invalid/acme/shop"
+    assert str(path_in_origin(tmp_path / "vision")) == "/example.invalid/acme/shop/vision"
 
 
-def test_a_local_clone_has_the_place_of_what_it_was_cloned_from(tmp_path):
+def test_a_local_clone_has_the_path_in_origin_what_it_was_cloned_from(tmp_path):
     commit(tmp_path / "shop", {"train.py": ""})
     git(tmp_path, "clone", "shop", "copy")
-    assert place_of(tmp_path / "copy") == place_of(tmp_path / "shop") == tmp_path / "shop"
+    assert (
+        path_in_origin(tmp_path / "copy") == path_in_origin(tmp_path / "shop") == tmp_path / "shop"
+    )
