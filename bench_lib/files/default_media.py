@@ -10,6 +10,7 @@ from ..errors import UnsupportedError
 from ..system.cache import built_once
 
 _RECORDINGS = 256
+_MP3_RATES = 8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000
 _VIDEOS = 8
 _FRAMES = 300
 _WIDTH, _HEIGHT = 456, 256
@@ -30,17 +31,7 @@ def default_audio(codec: str, rate: int) -> Path:
 
     if not soundfile.check_format(codec):
         raise UnsupportedError(f"this build of soundfile cannot write {codec}")
-    if codec == "mp3" and rate not in (
-        8000,
-        11025,
-        12000,
-        16000,
-        22050,
-        24000,
-        32000,
-        44100,
-        48000,
-    ):
+    if codec == "mp3" and rate not in _MP3_RATES:
         raise UnsupportedError(f"MP3 has no sample rate of {rate}")
 
     def build(folder: Path) -> None:

@@ -45,11 +45,15 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(("alter", "crop"), [(cropped, "random"), (lambda image: image, "centre")])
-def test_the_recipe_is_read_off_the_samples(folder, alter, crop):
+@pytest.mark.parametrize(
+    ("alter", "crop", "differs"),
+    [(cropped, "random", "flips half"), (lambda image: image, "centre", "the middle 87.5%")],
+)
+def test_the_recipe_is_read_off_the_samples(folder, alter, crop, differs):
     recipe = recipe_of(DataLoader(Photos(folder, alter), 4, num_workers=1), False)
     assert (recipe.folder, recipe.size, recipe.crop) == (str(folder), 32, crop)
     assert (recipe.loader["batch_size"], recipe.loader["num_workers"]) == (4, 1)
+    assert differs in _advice(recipe)
 
 
 def test_a_part_of_the_folder_is_not_replaced_by_all_of_it(folder):

@@ -17,6 +17,11 @@ _NOT_THE_SAME = (
     "it is another dataset, whose values were not compared with yours, and its gain leaves out "
     "normalising and any step of your own code beyond a crop and a flip"
 )
+_ITS_CROPS = {
+    "random": "It crops 8 to 100% of an image and flips half: set `scale` and `flip` to yours.",
+    "centre": "It keeps the middle 87.5% of the shorter side: set `resize` to yours.",
+}
+"""A dataset is only seen to be random or steady. Its own crop may be another, or no crop."""
 
 
 def with_image_fast_path(
@@ -35,7 +40,7 @@ def with_image_fast_path(
         remarked = replace(computing, fix=" ".join([computing.fix, *remarks]))
         return [remarked if cause is computing else cause for cause in causes]
     message = (
-        f"The dataset makes {recipe.crop} crops of {recipe.size} pixels from a folder of classes, "
+        f"The dataset makes square images of {recipe.size} pixels from a folder of classes, "
         "which ImageBatches of bench_lib.loading does faster."
     )
     remedy = Remedy({}, _line(recipe), ratio, unchecked=_NOT_THE_SAME)
@@ -64,6 +69,7 @@ def _using(recipe: ImageRecipe, subject: Subject) -> Subject:
 
 def _advice(recipe: ImageRecipe) -> str:
     advice = (
+        f"{_ITS_CROPS[recipe.crop]} "
         "Its batches hold `image`, as uint8, and `label`, by the sorted names of the folders. Call "
         "ImageBatches.normalise on the device. With cache='decoded', it decodes only once."
     )
