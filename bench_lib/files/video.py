@@ -60,7 +60,7 @@ class PyavVideo:
             if frame is None or (not self._slack and time != wanted):
                 raise ValueError(f"its timestamps do not lead to frame {number:,}")
             images.append(upright(frame))
-        return np.stack(images)
+        return stacked(images)
 
     def close(self) -> None:
         self._container.close()
@@ -120,6 +120,13 @@ def upright(frame: Any) -> Frames:
     """Return one of PyAV's frames in RGB, turned as a player would."""
     image: Frames = frame.to_ndarray(format="rgb24", threads=1)
     return np.rot90(image, round(frame.rotation / 90))
+
+
+def stacked(images: Sequence[Any]) -> Frames:
+    """Return the images as one array. A recording of a call or screen may change its size."""
+    if len({image.shape for image in images}) > 1:
+        raise ValueError("its frames change size; encode it again at one size")
+    return np.stack(images)
 
 
 def _opened(path: Path) -> tuple[Any, Any]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
+from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,10 +56,13 @@ class ImageCache:
                     for stale in filter(Path.is_dir, folder.parent.iterdir()):
                         shutil.rmtree(stale, ignore_errors=True)
                     built_once(self._name, partial(self._write, paths, note))
-        with np.load(folder / "index.npz") as index:
-            self._rows: Rows = index["rows"]
-            self.nbytes = int(index["bytes"])
-            self.writing_s = float(index["seconds"])
+        try:
+            with (folder / "index.npz").open("rb") as file, np.load(file) as index:
+                self._rows: Rows = index["rows"]
+                self.nbytes = int(index["bytes"])
+                self.writing_s = float(index["seconds"])
+        except (FileNotFoundError, EOFError, BadZipFile):
+            raise UsageError(f"the cache's index is gone or cut short: remove {folder}") from None
         self._mapped = self._mapping()  # Now, so that forked workers outlive its replacement.
 
     def notice(self, paths: Sequence[str]) -> str | None:

@@ -30,6 +30,8 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 """By EXIF orientation. `ImageOps.exif_transpose` also rewrites the tags, and a bad one stops it."""
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP")
+"""Scraped collections hold the last two under the name of a JPEG."""
 _JPEG = ("JPEG", "MPO")
 _BASELINE_FRAMES = {"RGB": b"\xff\xc0\0\x11\x08", "L": b"\xff\xc0\0\x0b\x08"}
 """By mode, the bytes that come before the height and width in a baseline JPEG."""
@@ -128,7 +130,7 @@ def _plain_jpeg(data: bytes) -> tuple[Header, str] | None:
 
 
 def _opened(file: BinaryIO) -> Image.Image:
-    image = Image.open(file, formats=("JPEG", "PNG", "WEBP"))
+    image = Image.open(file, formats=_FORMATS)
     if image.width * image.height > MOST_PIXELS:
         raise Image.DecompressionBombError
     return image

@@ -122,7 +122,7 @@ def _check_decoder(clips: Clips) -> bool:
     for path in files_to_check(clips.files):
         with reading(path, "pyav"):
             in_turn = islice(video.frames_in_turn(path), _CHECKED_FRAMES)
-            expected = np.stack([_thumbnail(video.upright(frame)) for frame in in_turn])
+            expected = video.stacked([_thumbnail(video.upright(frame)) for frame in in_turn])
         for share in (0.999, 0.5):  # The second seeks backwards, if decoders are kept open.
             try:
                 numbers, frames = clips.read(path, share, _CHECKED_FRAMES)

@@ -74,6 +74,8 @@ FORMS = {
     "alpha": lambda image: encoded(image.convert("RGBA"), "PNG"),
     "turned PNG": lambda image: encoded(image, "PNG", orientation=6),
     "WebP": lambda image: encoded(image, "WEBP"),
+    "GIF": lambda image: encoded(image, "GIF"),
+    "BMP": lambda image: encoded(image, "BMP"),
 } | {f"EXIF {n}": lambda image, n=n: encoded(image, orientation=n) for n in range(1, 9)}
 
 
@@ -378,6 +380,17 @@ def test_a_cache_that_would_fill_the_disk_is_refused(pets, monkeypatch):
 def test_a_cache_that_was_cut_short_is_named(pets):
     os.truncate(ImageBatches(pets, cache="decoded").cache.file, 1000)
     with pytest.raises(UsageError, match="pixels was cut short: remove"):
+        ImageBatches(pets, cache="decoded")
+
+
+@pytest.mark.parametrize("left", [None, 0, 100])
+def test_a_cache_that_lost_its_index_is_named(pets, left):
+    index = ImageBatches(pets, cache="decoded").cache.file.with_name("index.npz")
+    if left is None:
+        index.unlink()
+    else:
+        os.truncate(index, left)
+    with pytest.raises(UsageError, match=f"index is gone or cut short: remove {index.parent}"):
         ImageBatches(pets, cache="decoded")
 
 

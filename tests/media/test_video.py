@@ -78,6 +78,15 @@ def test_a_sound_file_that_misleads_a_decoder_fails_only_that_case(kinds, tmp_pa
         clips(tmp_path, decoder=decoder, seek_mode="approximate").check_decoder()
 
 
+def test_a_video_that_changes_size_is_named(tmp_path):
+    wider = [np.concatenate([image, image], axis=1) for image in IMAGES]
+    save_video(tmp_path / "1.ts", IMAGES)
+    save_video(tmp_path / "2.ts", wider, times=range(60, 120))
+    (tmp_path / "a.mp4").write_bytes(b"".join((tmp_path / f"{n}.ts").read_bytes() for n in "12"))
+    with pytest.raises(UsageError, match=r"a\.mp4: .* its frames change size"):
+        clips(tmp_path).check_decoder()
+
+
 @each_decoder
 def test_a_short_video_repeats_its_last_frame_which_is_not_counted(tmp_path, decoder):
     save_video(tmp_path / "a.mp4", IMAGES[:5])
