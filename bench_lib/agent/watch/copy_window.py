@@ -84,6 +84,8 @@ class CopyWindow:
     def _open(self, loader: WatchedLoader) -> None:
         self.over = True
         if loader.rank:
+            # It waits for rank 0's profiler to start and to stop, and notices a few steps later.
+            loader.log.early_cycles = 2 * _MOST_STEPS * self._wanted
             return
         if reason := self._obstacle():
             loader.window = Window(skipped=reason)

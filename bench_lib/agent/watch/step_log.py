@@ -24,8 +24,10 @@ from ...stats.waits import Durations, bucket_of
     STOPPED,
     BATCHES_PER_BIN,
     SKIPPED_S,
+    _EARLY_S,
+    _EARLY_BATCHES,
     _HEADER,
-) = range(16)
+) = range(18)
 RECENT_STEPS = 128
 WAITING, FORWARD, AFTER_BACKWARD, _PHASES = range(4)
 """What is kept of each recent step. On a CUDA device, these are the device's times."""
@@ -48,6 +50,10 @@ SIZE = _RECENT + RECENT_STEPS * _PHASES
 _PAUSE_FACTOR = 4
 """A step this many times the median held something else, such as a checkpoint."""
 _MOST_PAUSES = 0.25
+_WARM_UP_CYCLES = 3
+"""The first step compiles and tunes kernels. DDP and CUDA graphs settle in the next two."""
+_LEAST_WARM_UP_S = 0.5
+"""A busy machine alone may add less."""
 
 
 class StepLog:
@@ -57,6 +63,8 @@ class StepLog:
         self.numbers = numbers
         self._bin = _FIRST_BIN
         self.epoch = -1
+        self.early_cycles = _WARM_UP_CYCLES
+        """How many of the coming optimizer steps may hold a delay that will not come again."""
         self._unspent_wait_s = 0.0
         self._cycle_s = 0.0
         self._cycle_batches = 0
@@ -110,6 +118,10 @@ class StepLog:
         if numbers[LAST_STEP_END] >= numbers[LAST_ARRIVAL]:
             return
         numbers[LAST_STEP_END] = now
+        if self.early_cycles and ends_cycle and (numbers[TRAINS] or self.epoch < 1):
+            self.early_cycles -= 1
+            numbers[_EARLY_S] = self._seen_s - numbers[WAIT_S]
+            numbers[_EARLY_BATCHES] = numbers[BATCHES]
         if not plain:
             self._cycle_s = 0.0
             self._cycle_batches = 0
@@ -146,6 +158,7 @@ class StepLog:
     def mark_as_training(self) -> None:
         """Note that the optimizer steps on it. The steps so far were its first cycle."""
         self.numbers[TRAINS] = 1
+        self.early_cycles = _WARM_UP_CYCLES
         self._cycle_s = sum(self.numbers[_STEP_SECONDS:_FIRST_BIN])
         self._cycle_batches = int(sum(self.numbers[_STEP_COUNTS:_STEP_SECONDS]))
         for place in range(_STEP_COUNTS, _FIRST_BIN):
@@ -168,9 +181,13 @@ class StepLog:
 
     @property
     def span_s(self) -> float:
-        """From the first batch to the last step's end. A step that never ended counts as usual."""
+        """From the first batch to the last step's end. Early and open steps count as usual ones."""
         still_open = self.numbers[LAST_STEP_END] < self.numbers[LAST_ARRIVAL]
-        return self._seen_s + ((self.step_s or 0.0) if still_open else 0.0)
+        return self._seen_s - self._warm_up_s + ((self.step_s or 0.0) if still_open else 0.0)
+
+    def without_warm_up(self, seconds: float) -> float:
+        """Return the span by another clock, which may have started before the warm-up or after."""
+        return max(seconds - self._warm_up_s, min(seconds, self.span_s))
 
     def epochs(self) -> list[tuple[int, bool, int | None]]:
         """Return the batches of each of the first epochs, whether it ran out, and its samples."""
@@ -194,6 +211,12 @@ class StepLog:
         end: float = max(self.numbers[LAST_STEP_END], self.numbers[LAST_ARRIVAL])
         began: float = self.numbers[FIRST_ARRIVAL] + self.numbers[SKIPPED_S]
         return end - began
+
+    @property
+    def _warm_up_s(self) -> float:
+        """What the early steps took beyond usual ones. In a short run, it would hide the waits."""
+        seconds = self.numbers[_EARLY_S] - self.numbers[_EARLY_BATCHES] * (self.step_s or 0.0)
+        return seconds if seconds > _LEAST_WARM_UP_S else 0.0
 
     def _durations(self) -> Durations:
         counts = enumerate(self.numbers[_STEP_COUNTS:_STEP_SECONDS])

@@ -83,7 +83,8 @@ def _in_proportion(loader: LoaderReport, job_s: float) -> LoaderReport:
     slight = rank.wait_s < min(_LEAST_WAIT_S, _LEAST_BATCH_WAIT_S * rank.batches)
     # Validation has short steps, and so waits for much of a time that is itself short.
     aside = loader.role == "validation" and rank.wait_s < _LEAST_VALIDATION_SHARE * job_s
-    queues = loader.stages.get("core_wait", 0) > _QUEUED_SHARE * sum(loader.stages.values())
+    cost_s = sum(loader.stages.values()) - loader.stages.get("unexplained", 0)
+    queues = loader.stages.get("core_wait", 0) > _QUEUED_SHARE * cost_s
     crowded = queues and rank.wait_s < PLAIN_WAIT_SHARE * job_s
     if slight or aside or crowded:
         # The copy is no part of those waits.

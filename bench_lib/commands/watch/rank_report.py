@@ -30,6 +30,8 @@ _WHATEVER_THE_LOADER = ("padding-waste", "memory-leak", "descriptor-leak")
 _FEWEST_SAMPLED_S = 0.02
 _LEAST_WRAPPER_S = 2e-4
 """Less may be the timing of the wrapper itself."""
+_LEAST_REST_S = 1e-3
+"""Less may be the profiling itself."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,8 @@ def _profile(record: RankRecord) -> RawProfile:
     """Return the profile for the rules, with what only the watcher knows."""
     raw = record.snapshot.profile
     timeline, totals = raw.recording.timeline, raw.recording.totals
+    totals = replace(totals, seconds=record.log.without_warm_up(totals.seconds))
+    raw = replace(raw, recording=replace(raw.recording, totals=totals))
     if record.snapshot.is_function:
         # What is not sleep is computing, or waiting for a core.
         wait_s = sum(part.wait_s for part in timeline) or 1
@@ -178,7 +182,7 @@ def _for_ray_data(findings: tuple[Cause, ...], log: StepLog) -> tuple[Cause, ...
 
 def _rank(record: RankRecord, stages: dict[str, float], node: int | None) -> WatchedRank:
     log, numbers = record.log, record.log.numbers
-    device_span_s = numbers[at.DEVICE_SPAN_S]
+    device_span_s = log.without_warm_up(numbers[at.DEVICE_SPAN_S])
     return WatchedRank(
         rank=record.snapshot.rank,
         batches=int(numbers[at.BATCHES]),
@@ -230,7 +234,12 @@ def _stages(record: RankRecord, cores: int) -> dict[str, float]:
     stages = dict(profile.stages)
     if core_wait_s := profile.stages_with_rest(profile.batch_s).get("core_wait"):
         stages["core_wait"] = core_wait_s
-    return stages | {"wrapper": wrapper_s} if (wrapper_s := _wrapper_s(record)) else stages
+    if wrapper_s := _wrapper_s(record):
+        stages["wrapper"] = wrapper_s
+    wait_s = record.log.numbers[at.WAIT_S] / max(record.log.numbers[at.BATCHES] - 1, 1)
+    if (rest_s := wait_s - sum(stages.values())) > max(_NOTABLE_SHARE * wait_s, _LEAST_REST_S):
+        stages["unexplained"] = rest_s
+    return stages
 
 
 def _hot_lines(profile: StackProfile) -> Iterator[HotLine]:

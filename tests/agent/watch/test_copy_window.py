@@ -106,6 +106,16 @@ def test_a_job_that_waits_on_a_pageable_copy_is_told_so(watching, job):
     assert loader.device_wait_share < 0.01
 
 
+def test_a_rank_that_waits_for_the_profiler_of_rank_0_keeps_its_shares(watching, job):
+    with watching(rank=1, world_size=2):
+        job.train(
+            at=lambda step: nullcontext(job.take(3 * (step in (17, 25)))),
+            collate_fn=lambda rows: job.take(STEP_S),
+        )
+    loader, _ = report(watching)
+    assert (loader.wait_share, loader.device_wait_share) == pytest.approx((0.5, 0.5), abs=0.02)
+
+
 def test_a_hidden_copy_is_a_stage_and_no_fault(watching, job):
     job.step = copy(0, 4000, 1_280_000, "HtoD (Pinned -> Device)") + kernel(-5, 9000)
     with watching():

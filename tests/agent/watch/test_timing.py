@@ -79,6 +79,40 @@ def test_validation_and_checkpoints_stay_out_of_the_step(watching, spend, optimi
     assert first.wait_share == pytest.approx(waited / (waited + 40 * 0.03 + 2.06 + 0.5), rel=1e-3)
 
 
+@pytest.mark.parametrize("accumulated", [1, 5])
+@pytest.mark.parametrize("peeks", [False, True])
+def test_a_slow_start_does_not_hide_the_waits(watching, spend, optimizer, accumulated, peeks):
+    with watching():
+        loader = DataLoader(Rows(100, lambda _: spend(0.03)))
+        if peeks:
+            next(iter(loader))
+            spend(20)  # It builds the model.
+        batches = iter(loader)
+        for step in range(100 // accumulated):
+            for _ in range(accumulated):
+                next(batches)
+            spend(0.03 * accumulated + {0: 40, 1: 5}.get(step, 0))  # It compiles, and again.
+            optimizer.step()
+    [seen] = watching.loaders
+    assert seen.wait_share == pytest.approx(0.5, abs=0.02)
+    assert [finding.severity for finding in seen.findings][:1] == ["warning"]
+
+
+def test_a_wait_that_no_stage_explains_is_shown_beside_them(watching, spend):
+    class SlowToStart(Sampler):
+        def __iter__(self):
+            spend(100)
+            yield from range(10)
+
+    with watching():
+        loader = DataLoader(Rows(10), sampler=SlowToStart())
+        for _ in [*loader, *loader]:
+            pass
+    [seen] = watching.loaders
+    assert sum(seen.stages.values()) == pytest.approx(100 / 19, rel=1e-3)
+    assert max(seen.stages, key=seen.stages.get) == "unexplained"
+
+
 def test_batches_drawn_together_for_accumulation_share_their_step(watching, spend, optimizer):
     with watching():
         batches = iter(DataLoader(Rows(200)))
