@@ -16,7 +16,7 @@ from .terminal import plain_table
 
 WATCHED_STAGES = STAGES | {
     "wrapper": "the wrapper around the DataLoader",
-    "unexplained": "the rest of the wait (new epochs, pipes, locks)",
+    "unexplained": "the rest of the wait, unexplained",
     "transfer": "copying to the device",
 }
 _BARS = "▁▂▃▄▅▆▇█"

@@ -14,10 +14,10 @@ import torch
 from .copy_window import CopyWindow
 from .device_clock import DeviceClock
 from .folder import STOP_NOW
-from .limit import Limit
+from .limit import Limit, in_training_thread
 from .phases import Phases
 from .step_log import BATCHES, STOPPED, WRAPPER_S
-from .watched_loader import DELIVERED, ENDED, WatchedLoader
+from .watched_loader import DELIVERED, ENDED, STARTED, WatchedLoader
 
 _MOST_DRAWS_IN_A_WAIT = 256
 
@@ -36,6 +36,9 @@ class _Thread(threading.local):
     """Those within the open wait. None if there is no such wait."""
     drawing = False
     """It is within a loader, where any other is only part of the fetch."""
+
+    def __init__(self) -> None:
+        self.in_background = not in_training_thread()
 
 
 class WaitTimer:
@@ -82,6 +85,9 @@ class WaitTimer:
         try:
             if self.optimizer_stepped:
                 self.credit_optimizer_step()
+            # Asking after an event from there would break a CUDA graph that is being captured.
+            if self.thread.in_background:
+                return None
             if self.phases and self.phases.log:
                 self.phases.end_step()
             return self.device and self.device.mark()
@@ -127,6 +133,8 @@ class WaitTimer:
         if self.off:
             return
         try:
+            if self.thread.in_background and not loader.in_thread:  # The iterator was handed on.
+                loader.in_thread, loader.next_snapshot = True, 0.0
             numbers = loader.log.numbers
             within_limit = outcome != DELIVERED or numbers[BATCHES] < self._most_steps[0]
             if within_limit or not self._ends(loader):
@@ -156,6 +164,9 @@ class WaitTimer:
         loader = source.loader = draws[0][0] if draws else source.loader
         if loader is None:
             return
+        from_a_thread = loader.in_thread and not self.thread.in_background
+        if from_a_thread and all(draw[1] == STARTED for draw in draws):
+            return  # The thread that drew the batch has counted it.
         several = len(draws) > 1 and len({draw[0] for draw in draws}) > 1
         if several or (self.optimizer_stepped and not loader.in_thread):
             source.loader = None

@@ -10,7 +10,7 @@ _LAUNCHERS = ("torch.distributed.", "accelerate.", "deepspeed")
 
 def tune_command(command: Sequence[str], loader: LoaderReport) -> str | None:
     """Return None if no step was timed, or there is no DataLoader whose settings could change."""
-    if not loader.step_s or loader.workers is None:
+    if not loader.step_s or loader.in_thread or loader.workers is None:
         return None
     words = ["dlbench", "tune", "--script", _script_in(command), "--loader", loader.which]
     words += ["--step-time", f"{float(f'{loader.step_s:.3g}'):.6f}".rstrip("0").rstrip(".")]

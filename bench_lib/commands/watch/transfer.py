@@ -34,6 +34,8 @@ def _seen(loader: LoaderReport, snapshot: Snapshot, trace_file: Path) -> Transfe
     if window := snapshot.window:
         trace = trace_file.read_bytes() if trace_file.exists() else b""  # On a full disk.
         return window.skipped or read_transfer(trace, window.steps)
+    if loader.in_thread:
+        return "a loader in a background thread is not profiled"
     if loader.device_wait_share is None:
         return "no CUDA device was seen in use"
     if snapshot.rank:

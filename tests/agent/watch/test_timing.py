@@ -2,7 +2,10 @@
 
 import gc
 import random
+import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -15,6 +18,7 @@ from bench_lib.agent.watch import step_log
 from bench_lib.agent.watch.evidence import EvidenceKeeper
 from bench_lib.agent.watch.step_log import StepLog
 from bench_lib.commands.watch import rank_report
+from bench_lib.commands.watch.next_command import tune_command
 from bench_lib.core.profile import Frame, Stack, StackProfile
 
 
@@ -146,6 +150,34 @@ def test_accelerates_move_to_the_device_is_a_wait(watching, spend):
         for _ in prepare_data_loader(loader, torch.device("cpu"), 1, 0, put_on_device=True):
             spend(0.03)
     assert watching.loaders[0].wait_share == pytest.approx(0.25, abs=0.005)
+
+
+class DrawsInAThread:
+    """Starts the iterator itself, and hands it to a thread."""
+
+    def __init__(self, loader):
+        self.loader = loader
+
+    def __iter__(self):
+        batches = iter(self.loader)
+        with ThreadPoolExecutor(1) as pool:
+            while (batch := pool.submit(next, batches, None).result()) is not None:
+                yield batch
+
+
+def test_a_thread_that_is_handed_the_iterator_is_not_the_loop_and_leaves_the_device_alone(
+    watching, optimizer
+):
+    threads = set()
+    with watching() as watcher:
+        watcher.waits.device = SimpleNamespace(mark=lambda: threads.add(threading.current_thread()))
+        for _ in DrawsInAThread(DataLoader(Rows(50))):
+            optimizer.step()
+    [seen] = watching.loaders
+    assert (seen.in_thread, seen.batches, watching.faults) == (True, 50, [])
+    assert threads == {threading.main_thread()}
+    assert "background thread" in seen.transfer_unseen
+    assert tune_command(["train.py"], seen) is None  # The thread's step is not the training's.
 
 
 def test_an_iterable_that_trains_is_no_wrapper(watching, spend, optimizer):
