@@ -174,6 +174,11 @@ class LoaderReport(ContentsSummary):
             return None
         return min(self.transfer.idle_seconds_per_step / self.ranks[0].batch_s, 1.0)
 
+    @property
+    def lost_s(self) -> float:
+        """The time that waiting for it has cost the rank that lost most."""
+        return max((rank.idle_share * rank.span_s for rank in self.ranks), default=0.0)
+
     def shown_ranks(self) -> list[WatchedRank]:
         """Return the ranks that a table has room for: any slow one, and those that wait most."""
         slow = [finding.counts["rank"] for finding in self.findings if finding.code == SLOW_RANK]
@@ -207,7 +212,7 @@ class WatchedRun(Entry):
     """The script's, or 128 plus the signal that killed it."""
     stopped_by: Literal["steps", "seconds"] | None = None
     loaders: tuple[LoaderReport, ...] = ()
-    """The busiest first."""
+    """The one that training waits for most comes first, and those that do not train by batches."""
     next_command: str | None = None
     warnings: tuple[str, ...] = ()
     signals: tuple[SentSignal, ...] = ()

@@ -21,6 +21,9 @@ WATCHED_STAGES = STAGES | {
 }
 _BARS = "▁▂▃▄▅▆▇█"
 _BAR_COUNT = 24
+_NOTABLE_SHARE = 0.05
+_LEAST_LOST_S = 0.5
+"""Under either, the waits for a second loader are not worth a place in the headline."""
 
 
 def answer(run: WatchedRun) -> str:
@@ -29,13 +32,16 @@ def answer(run: WatchedRun) -> str:
     if run.loaders:
         loader = run.loaders[0]
         profiled = next((each for each in run.loaders if each.transfer), loader)
-        sentences = [_waiting(loader), _copying(profiled)]
+        sentences = [_waiting(loader), *_other_waits(*run.loaders), _copying(profiled)]
         sentences += [
             finding.message.partition(":" if finding.code == SLOW_RANK else ".")[0] + "."
             for each in run.loaders
             for finding in each.findings
             if finding.code in (SLOW_RANK, STALLING_RANKS)
         ][:1]
+        seen = len({rank.rank for rank in loader.ranks})
+        if seen < loader.world_size and not run.silent_nodes:
+            sentences.append(f"This is of {seen:,} of its {loader.world_size:,} ranks.")
     if run.silent_nodes:
         sentences.append(f"This leaves out {len(run.silent_nodes):,} of {run.nodes:,} nodes.")
     return " ".join(sentences)
@@ -65,6 +71,13 @@ def _waiting(loader: LoaderReport) -> str:
     return f"{text} A faster loader can gain x {ratio(max([_gain(share), *gains]))} at most."
 
 
+def _other_waits(first: LoaderReport, *others: LoaderReport) -> Iterator[str]:
+    span_s = max((rank.span_s for rank in first.ranks), default=0.0)
+    for other in others:
+        if other.lost_s > max(_NOTABLE_SHARE * span_s, _LEAST_LOST_S) and not other.in_thread:
+            yield f"That leaves out {duration(other.lost_s)} of waiting for {other.name}."
+
+
 def _copying(loader: LoaderReport) -> str:
     if (share := loader.transfer_share) is None:
         reason = f": {loader.transfer_unseen}" if loader.transfer_unseen else ""
@@ -84,7 +97,7 @@ def ending_text(run: WatchedRun) -> str | None:
     for fate in dict.fromkeys(silent.fate for silent in run.silent_nodes):
         nodes = [silent.node for silent in run.silent_nodes if silent.fate == fate]
         sentences.append(f"Node{'s' * (len(nodes) > 1)} {first_few(nodes)} {fate}.")
-    if len(run.silent_nodes) + 1 == run.nodes:
+    if sum(silent.fate == "never answered" for silent in run.silent_nodes) + 1 == run.nodes:
         sentences.append(
             "Nodes meet if each runs dlbench watch, with --results in a shared folder."
         )

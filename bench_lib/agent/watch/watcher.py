@@ -229,6 +229,7 @@ class Watcher:
         ):  # A DataLoader in a dataset is part of its fetch.
             return None
         try:
+            self._folder.stat()  # If the job has outlived it, spawned workers cannot import us.
             known = self._origins.identify(dataloader)
             chosen = not self._which or self._which.selects(known.number, known.origin.places)
             if known.number > MOST_LOADERS:

@@ -21,7 +21,7 @@ _QUEUED_SHARE = 0.3
 
 
 def finished(parts: Sequence[LoaderReport]) -> tuple[LoaderReport, ...]:
-    """Return one audited report for each loader that gave a batch, the busiest first."""
+    """Return one audited report for each loader that gave a batch, in `WatchedRun`'s order."""
     by_name = defaultdict(list)
     for part in parts:
         by_name[part.name].append(part)
@@ -29,7 +29,8 @@ def finished(parts: Sequence[LoaderReport]) -> tuple[LoaderReport, ...]:
     joined = (_in_proportion(_joined(same), job_s) for same in by_name.values())
     loaders = [_stored(with_audit(loader)) for loader in joined]
     used = [loader for loader in loaders if loader.batches]
-    return tuple(sorted(used, key=lambda one: (one.role == "validation", -one.batches)))
+    used.sort(key=lambda one: (one.role == "validation", -one.batches))
+    return tuple(sorted(used, key=lambda one: -one.lost_s if one.role == "training" else 1))
 
 
 def status_of(loaders: Sequence[LoaderReport], exit_code: int) -> tuple[Status, str | None]:

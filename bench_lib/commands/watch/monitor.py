@@ -7,7 +7,7 @@ import math
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -59,22 +59,25 @@ class Monitor:
             return None
         return self.meeting.agree_on(math.ceil(step + _NOTICE_S / max(step_s, 1e-6)))
 
-    def end_job(self, in_a_hurry: bool) -> list[str]:
+    def end_job(self, in_a_hurry: Callable[[], bool]) -> list[str]:
         """Send the last figures, and return warnings about what failed. The beats go on."""
-        deadline = time.monotonic() + (_HURRIED_UPLOAD_S if in_a_hurry else _LAST_UPLOAD_S)
+        ended = time.monotonic()
         self._job_ended.set()
         self._caught_up.wait(_HURRIED_UPLOAD_S)
         trackers, self.trackers = self.trackers, []
         for tracker in trackers:
             tracker.end()
-        faults = [tracker.close(deadline - time.monotonic()) for tracker in trackers]
-        return list(filter(None, [self._fault, *faults]))
+        while any(tracker.process.poll() is None for tracker in trackers):
+            if time.monotonic() - ended > (_HURRIED_UPLOAD_S if in_a_hurry() else _LAST_UPLOAD_S):
+                break
+            time.sleep(_LOOK_EVERY_S)
+        return list(filter(None, [self._fault, *(tracker.close() for tracker in trackers)]))
 
     def close(self) -> None:
         self._closed.set()
         self._job_ended.set()
         for tracker in self.trackers:  # The job could not start.
-            tracker.close(0.0)
+            tracker.close()
         if self._thread.is_alive():
             self._thread.join(BEAT_S)
         if self.meeting:

@@ -48,7 +48,7 @@ def check_target(target: str) -> None:
 
 
 class Tracker:
-    """The sending end. None of its methods raises, and only `close` waits."""
+    """The sending end. None of its methods raises, or waits for the client."""
 
     def __init__(self, target: str) -> None:
         self._name = target.partition(":")[0]
@@ -82,16 +82,14 @@ class Tracker:
         """Tell the client that no more figures will come."""
         self._pipe.close()
 
-    def close(self, wait_s: float) -> str | None:
-        """Let the client finish, and return a warning if figures may be missing."""
+    def close(self) -> str | None:
+        """End a client that still runs, and return a warning if figures may be missing."""
         self.end()
-        try:
-            code = self.process.wait(wait_s)
+        fault: str | None = "it did not finish in time"
+        if (code := self.process.poll()) is not None:
             self._said.seek(0)
             lines = self._said.read().decode(errors="replace").strip().splitlines()
             fault = (lines or [f"its process ended with code {code}"])[-1] if code else None
-        except subprocess.TimeoutExpired:
-            fault = "it did not finish in time"
         if fault:
             with suppress(OSError):
                 os.killpg(self.process.pid, signal.SIGKILL)

@@ -66,7 +66,9 @@ def watched_job(
     ):
         folder = Path(name)
         ending = Job(command, folder, request, monitor).run(relay, outputs.stdout_to_stderr)
-        warnings = monitor.end_job(in_a_hurry=bool(ending.exit_code) or relay.told_to_end)
+        warnings = monitor.end_job(
+            lambda: bool(ending.exit_code or relay.told_to_end or relay.received)
+        )
         meeting = monitor.meeting
         node = meeting.member.node if meeting else None
         run = _result(command, request, folder, ending, outputs.trace, free_memory_bytes, node)

@@ -20,6 +20,8 @@ from bench_lib.agent.watch.step_log import StepLog
 from bench_lib.commands.watch import rank_report
 from bench_lib.commands.watch.next_command import tune_command
 from bench_lib.core.profile import Frame, Stack, StackProfile
+from bench_lib.core.watched import WatchedRun
+from bench_lib.report.watch_text import answer
 
 
 class Rows(Dataset):
@@ -100,6 +102,35 @@ def test_a_slow_start_does_not_hide_the_waits(watching, spend, optimizer, accumu
     [seen] = watching.loaders
     assert seen.wait_share == pytest.approx(0.5, abs=0.02)
     assert [finding.severity for finding in seen.findings][:1] == ["warning"]
+
+
+def test_the_headline_is_of_the_loader_that_costs_most_and_names_what_it_leaves_out(
+    watching, spend, optimizer
+):
+    with watching(world_size=2):
+        quick = DataLoader(Rows(51))
+        slow = DataLoader(Rows(51, lambda _: spend(0.03)))
+        slower = DataLoader(Rows(51, lambda _: spend(0.06)))
+        for _ in zip(quick, slow, slower, strict=True):
+            spend(0.01)
+            optimizer.step()
+    first, second, _ = loaders = watching.loaders
+    assert (first.which, second.which) == ("3", "2")
+    headline = answer(WatchedRun("", "", {}, "ok", loaders=loaders))
+    assert headline.startswith("Training waited for data 59.9%")
+    assert f"at most. That leaves out 1.5 s of waiting for {second.name}. The copy" in headline
+    assert headline.endswith("This is of 1 of its 2 ranks.")
+
+
+def test_a_job_that_outlives_dlbench_starts_its_workers_unwatched(watching):
+    with watching() as watcher:
+        loader = DataLoader(Rows(3))
+        list(loader)
+        folder = watching.folder / "0"
+        moved = folder.rename(watching.folder / "gone")
+        iter(loader)
+        moved.rename(folder)
+        assert watcher.waits.off
 
 
 def test_a_wait_that_no_stage_explains_is_shown_beside_them(watching, spend):

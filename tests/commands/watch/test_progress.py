@@ -1,9 +1,10 @@
+import math
 import signal
 
 import pytest
 
+from bench_lib.commands.watch import monitor
 from bench_lib.commands.watch.progress import Pace, Tally
-from bench_lib.commands.watch.trackers import Tracker
 
 
 def tally(rank, batches, span_s, wait_s, **more):
@@ -37,10 +38,14 @@ def test_the_devices_idle_time_decides_which_rank_waits_most():
     assert Pace().figures(ranks).line().endswith("40.0% on rank 1, GPU idle in those waits 25.0%")
 
 
-def test_a_tracker_that_hangs_holds_nothing_up_and_is_ended(tmp_path):
-    tracker = Tracker(f"tensorboard:{tmp_path}")
+def test_a_tracker_that_hangs_holds_nothing_up_and_a_signal_ends_the_wait(tmp_path, monkeypatch):
+    monkeypatch.setattr(monitor, "_HURRIED_UPLOAD_S", 0)
+    monkeypatch.setattr(monitor, "_LAST_UPLOAD_S", math.inf)
+    following = monitor.Monitor(tmp_path, None, False, [f"tensorboard:{tmp_path}"])
+    [tracker] = following.trackers
     tracker.process.send_signal(signal.SIGSTOP)
     for step in range(10_000):
         tracker.send(step, {"wait_share": 0.5})
-    assert "--log-to tensorboard failed" in tracker.close(0.1)
+    [warning] = following.end_job(iter([False, False, True]).__next__)
+    assert warning.startswith("--log-to tensorboard failed")
     assert tracker.process.returncode == -signal.SIGKILL
