@@ -10,6 +10,9 @@ from ...agent.watch import step_log as at
 from ...agent.watch.folder import read_numbers
 from ...core.units import duration, rate
 
+_STEPS_BEHIND = 3
+"""A loader that is further behind is of an earlier phase, or of a rank before its restart."""
+
 
 class Tally(NamedTuple):
     """What one rank has drawn so far from its main loader."""
@@ -62,14 +65,22 @@ class Tallies:
         self._facts: dict[Path, dict[str, Any]] = {}
 
     def read(self) -> list[Tally]:
-        """Return one for each rank: of the loader that it trains on, or else drew from last."""
+        """Return one for each rank: of the loader that training waits for most, or the last."""
         found = []
         for path in self._folder.glob("*.steps"):
             with suppress(FileNotFoundError):  # Its first snapshot is still to come.
                 numbers = read_numbers(path)
-                order = numbers[at.TRAINS], numbers[at.LAST_ARRIVAL]
-                found += [(order, self._tally(path, numbers))] if numbers[at.BATCHES] else []
-        return list({tally.rank: tally for _, tally in sorted(found)}.values())
+                if numbers[at.BATCHES]:
+                    tally = self._tally(path, numbers)
+                    found.append((numbers[at.TRAINS], numbers[at.LAST_ARRIVAL], tally))
+        latest = max(found)[1] if found else 0.0
+
+        def weight(trains: float, arrival: float, tally: Tally) -> tuple[float, ...]:
+            in_use = latest - arrival <= _STEPS_BEHIND * tally.span_s / tally.batches
+            return trains, trains * in_use * tally.wait_s, arrival
+
+        found.sort(key=lambda entry: weight(*entry))
+        return list({tally.rank: tally for *_, tally in found}.values())
 
     def _tally(self, path: Path, numbers: list[float]) -> Tally:
         if path not in self._facts:

@@ -19,6 +19,7 @@ from bench_lib.agent.watch.evidence import EvidenceKeeper
 from bench_lib.agent.watch.step_log import StepLog
 from bench_lib.commands.watch import rank_report
 from bench_lib.commands.watch.next_command import tune_command
+from bench_lib.commands.watch.progress import Tallies
 from bench_lib.core.profile import Frame, Stack, StackProfile
 from bench_lib.core.watched import WatchedRun
 from bench_lib.report.watch_text import answer
@@ -120,6 +121,19 @@ def test_the_headline_is_of_the_loader_that_costs_most_and_names_what_it_leaves_
     assert headline.startswith("Training waited for data 59.9%")
     assert f"at most. That leaves out 1.5 s of waiting for {second.name}. The copy" in headline
     assert headline.endswith("This is of 1 of its 2 ranks.")
+
+
+def test_live_figures_are_of_the_costliest_loader_that_is_in_use(watching, spend, optimizer):
+    with watching():
+        earlier = DataLoader(Rows(20, lambda _: spend(1)))
+        slow = DataLoader(Rows(200, lambda _: spend(0.03)))
+        quick = DataLoader(Rows(200))
+        for batches in (earlier, zip(slow, quick, strict=True)):
+            for _ in batches:
+                spend(0.01)
+                optimizer.step()
+    [tally] = Tallies(watching.folder / "0").read()
+    assert tally.wait_s == pytest.approx(199 * 0.03, rel=1e-3)
 
 
 def test_a_job_that_outlives_dlbench_starts_its_workers_unwatched(watching):
