@@ -220,4 +220,4 @@ class WatchedRun(Entry):
     """How many the job had, if they met in the results folder."""
     silent_nodes: tuple[SilentNode, ...] = ()
     folder: str | None = None
-    """Where it ran, as `<digest>/name`. It tells apart unrelated scripts of one name."""
+    """Where it ran, as `<digest>/name`, alike in each clone. It tells apart scripts of one name."""

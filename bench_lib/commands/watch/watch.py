@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...agent.watch.folder import WatchRequest
+from ...core.git import path_in_origin
 from ...core.privacy import public_folder
 from ...core.watched import WatchedRun
 from ...introspect.which import parse_which
@@ -121,7 +122,7 @@ def _result(
         next_command=tune_command(command, loaders[0]) if loaders else None,
         warnings=(*warnings, *ending.warnings),
         signals=ending.signals,
-        folder=public_folder(Path.cwd()),
+        folder=public_folder(path_in_origin(Path.cwd())),
     )
 
 
