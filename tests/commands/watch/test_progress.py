@@ -46,6 +46,8 @@ def test_a_tracker_that_hangs_holds_nothing_up_and_a_signal_ends_the_wait(tmp_pa
     tracker.process.send_signal(signal.SIGSTOP)
     for step in range(10_000):
         tracker.send(step, {"wait_share": 0.5})
-    [warning] = following.end_job(iter([False, False, True]).__next__)
+    signalled = [True, False, False]
+    [warning] = following.end_job(in_a_hurry=signalled.pop)
+    assert signalled == []
     assert warning.startswith("--log-to tensorboard failed")
     assert tracker.process.returncode == -signal.SIGKILL
