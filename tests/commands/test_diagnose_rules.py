@@ -174,6 +174,20 @@ def test_each_fault_is_found_alone_and_its_twin_has_none(code, fault, twin):
     assert not found(twin)
 
 
+def test_a_step_in_each_worker_is_no_steady_copying():
+    """The readings are means, so one full collection in each of two workers shows as two steps."""
+    raw = in_worker(300e6, lambda n: 10e6 + 25e6 * ((n > 50) + (n > 100)))
+    assert "memory-growth" not in found(raw)
+
+
+def test_waits_for_a_core_do_not_raise_the_gain_of_a_cheaper_handover():
+    def gain(wait_s):
+        raw = recorded(workers=2, computing=0.001, consumer=0.002, wait=wait_s)
+        return found(raw)["worker-overhead"].gain
+
+    assert gain(0.003) == pytest.approx(3) == gain(0.03)
+
+
 def test_collating_into_fresh_segments_is_part_of_the_handover():
     raw = holding(BatchField("x", 10**7), workers=8, computing=0.01, collating=0.01)
     assert found(raw)["worker-overhead"].trials == [{"handover": "compact"}]

@@ -129,9 +129,9 @@ def _copied_pages(profile: Profile) -> Iterator[Candidate]:
     ]
     shared = [resident - private for private, resident in readings if private and resident]
     # The shared part only ever shrinks, as pages are copied, whatever the allocator does.
-    steps = [before - after for before, after in pairwise(shared)]
-    copied = sum(steps) - max(steps, default=0)  # The largest may be one thing that it loaded.
-    if _is_leak(profile, copied):
+    steps = sorted((before - after for before, after in pairwise(shared)), reverse=True)
+    # Each worker may copy much just once, as its first full garbage collection does.
+    if _is_leak(profile, sum(steps[max(min(profile.workers, len(steps) // 2), 1) :])):
         batches = sum(part.batches for part in timeline if part.epoch == timeline[0].epoch)
         yield Candidate(
             "memory-growth",

@@ -214,7 +214,9 @@ def _making_s(profile: Profile) -> float:
 
 def _moving(profile: Profile, seconds: float) -> Candidate:
     making_s = _making_s(profile)
-    gain = profile.batch_s / max(making_s + profile.stages["sampling"], 1e-9)
+    # Time beyond all of its work went on waiting for a core, which no hand-over explains.
+    now_s = min(profile.batch_s, sum(profile.stages.values()))
+    gain = now_s / max(making_s + profile.stages["sampling"], 1e-9)
     message = (
         f"Moving a batch out of its worker takes {duration(seconds)} of CPU time, and making it "
         f"{duration(making_s)}."
