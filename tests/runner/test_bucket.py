@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bench_lib
-from bench_lib.core.buckets import Conditions, Shaping
+from bench_lib.commands.common.bucket_use import BucketUse, bucket_warnings
+from bench_lib.core.buckets import Conditions, Shaping, Traffic
 from bench_lib.runner.bucket import client
 from bench_lib.runner.bucket.ledger import Ask, Ledger
 from tests.helpers import target
@@ -70,3 +71,13 @@ def test_wrong_usage_names_its_cause(tmp_path, case, settings, name, message):
         (tmp_path / made).mkdir()
     with pytest.raises(bench_lib.UsageError, match=message):
         bench_lib.measure(case, settings, s3=name and tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("count", "size", "warned"),
+    [(0, 0, True), (48, 8_000, True), (48, 7 * 10**7, False), (1000, 8_000, False)],
+    ids=["nothing", "indices", "shards", "tiny-samples"],
+)
+def test_a_rate_is_said_to_be_that_of_a_buffer(count, size, warned):
+    use = BucketUse(Traffic(2000, bytes=10**8), Traffic(count, bytes=size), 1, 0, samples=1000)
+    assert ("its own cache" in " ".join(bucket_warnings([use]))) == warned

@@ -12,6 +12,7 @@ import pytest
 import bench_lib
 from bench_lib.commands.audit.audit import audit_subject
 from bench_lib.commands.diagnose.diagnose import diagnose_subject
+from bench_lib.commands.engine import alone
 from bench_lib.commands.run import measure_subject
 from bench_lib.commands.tune.tune import tune_subject
 from bench_lib.core.catalogue import built_in_case
@@ -51,6 +52,19 @@ def test_a_loader_that_reads_its_epoch_ahead_is_timed_with_its_requests(subject)
     result = measure_subject(subject("ReadAhead", 1, s3_latency=0.02))
     assert (result.whole_epochs, result.requests.per_sample) == (True, 1)
     assert result.samples_per_s.value < 25
+
+
+def test_all_trials_of_a_case_are_timed_as_the_first_was(subject, monkeypatch):
+    early = iter([False, True, True])
+    monkeypatch.setattr(alone, "_fetched_its_epoch_early", lambda *_: next(early))
+    assert not measure_subject(subject("objects", 0.5, s3_latency=0)).whole_epochs
+
+
+def test_a_queue_that_fills_behind_the_steps_does_not_raise_the_counts(subject):
+    """Two steps leave 16 batches in the queue. With their requests, it would be over 4."""
+    settings = {"num_workers": 2, "prefetch_factor": 8, "s3_latency": 0.02}
+    result = measure_subject(subject("windows", 1, step_time=0.5, **settings))
+    assert result.requests.per_sample < 2
 
 
 def test_a_loader_that_makes_no_request_is_reported(subject):

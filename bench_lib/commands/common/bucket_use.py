@@ -13,9 +13,13 @@ NO_REQUEST = (
     "honour AWS_ENDPOINT_URL, and its own cache of the files must be empty."
 )
 _NONE_WHILE_TIMED = (
-    "The loader made no request while it was timed, so the rate is that of its own cache or "
-    "buffer. The bucket shows only in the wait for the first batch."
+    "The loader fetched next to nothing while it was timed, so the rate is that of its own cache "
+    "or buffer. The bucket shows only in the wait for the first batch."
 )
+_NEXT_TO_NOTHING = 0.01
+"""Of all its bytes. A loader that keeps its shards may still read their indices in each epoch."""
+FEW_A_SAMPLE = 0.25
+"""With fewer requests for a sample, a loader reads several at once."""
 FEWEST_REQUESTS = 4
 """A stream of large shards waits only now and then. Its rate has to span a few of those waits."""
 _TOLERATED_DELAY = 0.1
@@ -83,7 +87,8 @@ def bucket_warnings(uses: Sequence[BucketUse]) -> list[str]:
     use = sum(uses, BucketUse())
     if not use.whole.count:
         return [NO_REQUEST]
-    if not use.timed.count:
+    by_the_sample = use.timed.count > FEW_A_SAMPLE * use.samples
+    if not by_the_sample and use.timed.bytes <= _NEXT_TO_NOTHING * use.whole.bytes:
         return [_NONE_WHILE_TIMED]
     few = (
         f"It made only {use.timed.count} requests while it was timed, so the rate may miss the "

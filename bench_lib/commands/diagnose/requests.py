@@ -11,7 +11,7 @@ from ...runner.handle import Subject
 from ...system.usage import Usage
 from ..audit.walking import EpochLimit, walking
 from ..common import conditions
-from ..common.bucket_use import NO_REQUEST, server_limit, traffic_of
+from ..common.bucket_use import FEW_A_SAMPLE, NO_REQUEST, server_limit, traffic_of
 from ..common.safety import queued_batches
 from ..engine.budget import Budget
 from .profile import Candidate, Profile, Reading, gain_without
@@ -22,8 +22,6 @@ _FILLING_S = 10.0
 _TINY_SHARE = 0.9
 """A request that waits this share of its time for the first byte moves 1 MB or less on S3."""
 _FEWEST_REQUESTS = 16
-_FEW_A_SAMPLE = 0.25
-"""With fewer requests for a sample, it already reads several at once."""
 _WASTEFUL = 4
 """A decoded sample is seldom smaller than the stored one, and never by chance this much."""
 _READ_AGAIN = 2
@@ -99,7 +97,7 @@ def too_few_in_flight(profile: Profile, waiting: Candidate) -> Candidate:
 def _tiny(profile: Profile, reading: Reading) -> Iterator[Candidate]:
     timed, counted = reading.timed, reading.counted
     waiting = timed.first_byte_s / timed.open_s
-    many = counted.count >= _FEWEST_REQUESTS and reading.per_sample > _FEW_A_SAMPLE
+    many = counted.count >= _FEWEST_REQUESTS and reading.per_sample > FEW_A_SAMPLE
     if many and waiting > _TINY_SHARE and (gain := _gain_without_waiting(profile)):
         yield Candidate(
             "tiny-requests",
@@ -119,7 +117,7 @@ def _new_connections(profile: Profile, reading: Reading) -> Iterator[Candidate]:
     # A client that is made for each sample may ask twice, as `download_file` does.
     chances = min(counted.count, reading.samples)
     often = counted.connections > max(_NEW_CONNECTIONS * chances, _FEWEST_REQUESTS, needed)
-    if often and reading.per_sample > _FEW_A_SAMPLE:
+    if often and reading.per_sample > FEW_A_SAMPLE:
         yield Candidate(
             "new-connections",
             f"It opened {counted.connections:,} connections for {counted.count:,} requests. On a "

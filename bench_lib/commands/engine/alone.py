@@ -28,13 +28,14 @@ def run_alone(
     known: PrefetchInfo | None = None,
     walk_s: float = 0,
     *,
-    whole_epochs: bool = False,
+    whole_epochs: bool | None = None,
     probes: bool = False,
     on_open: Callable[[Warmup], object] = lambda _: None,
 ) -> TrialRun:
     """Run a trial from start to end within the budget.
 
-    With `probes`, it also times late samples of an epoch that it could not walk.
+    With `probes`, it also times late samples of an epoch that it could not walk. On a bucket,
+    `whole_epochs` of None has the trial find out whether the loader has a steady state.
     """
     with subject.start() as handle:
         handle.watch_memory = True
@@ -45,8 +46,11 @@ def run_alone(
         probing_s = 0.0
         if probes and trial.warmup.epoch_s is None:
             probing_s = _PROBING_SHARE * budget.left_s
-        take_turns = _take_turns_on_a_bucket if subject.has_bucket else _take_long_turns
-        before = take_turns(trial, time_for_turns(budget) - probing_s, whole_epochs)
+        seconds = time_for_turns(budget) - probing_s
+        if subject.has_bucket:
+            before = _take_turns_on_a_bucket(trial, seconds, whole_epochs)
+        else:
+            before = _take_long_turns(trial, seconds, bool(whole_epochs))
         usage = handle.tree.usage().since(before)
         use = bucket_use(handle.tree, before, trial.steady.delivered)
         handle.tree.sample_memory()
@@ -84,7 +88,7 @@ def _take_long_turns(trial: OpenTrial, seconds: float, whole_epochs: bool) -> Us
     return before
 
 
-def _take_turns_on_a_bucket(trial: OpenTrial, seconds: float, whole_epochs: bool) -> Usage:
+def _take_turns_on_a_bucket(trial: OpenTrial, seconds: float, whole_epochs: bool | None) -> Usage:
     """Take long turns, and see to it that they include the requests for their samples."""
     latency_s = Shaping.of(trial.subject.case.settings).latency_s
     seconds = max(seconds, _FEWEST_LATENCIES * latency_s)
@@ -96,7 +100,12 @@ def _take_turns_on_a_bucket(trial: OpenTrial, seconds: float, whole_epochs: bool
             untimed += trial.handle.request(TimeSlice(2 * latency_s)).delivered
         before = _take_long_turns(trial, seconds, whole_epochs=False)
         _go_on_until_it_reads(trial, before)
-        if not _fetched_its_epoch_early(trial, before, untimed):
+        if trial.subject.options.step_time:
+            # Empty the queue that filled behind the steps, since its requests are counted.
+            rest = trial.handle.request(TimeSlice(LONGEST_SLICE_S))
+            trial.steady = replace(trial.steady, delivered=trial.steady.delivered + rest.delivered)
+            return before
+        if whole_epochs is False or not _fetched_its_epoch_early(trial, before, untimed):
             return before
         trial.forget_turns()
     trial.handle.request(FinishEpoch())
@@ -122,8 +131,7 @@ def _fetched_its_epoch_early(trial: OpenTrial, before: Usage, untimed: int) -> b
     """
     steady = trial.steady
     use = bucket_use(trial.handle.tree, before, steady.delivered)
-    if use is None or trial.subject.options.step_time:
-        return False
+    assert use
     delivered = untimed + use.samples
     epoch_samples = trial.warmup.epoch_samples
     if not (steady.epoch_batches or (epoch_samples and 3 * delivered >= epoch_samples)):

@@ -69,12 +69,14 @@ class Side:
         case = self.subject.case
         known = self.known_prefetch(short_turns=False)
         probes = not (known or case.built_in or case.ranks)
+        # Its trials are pooled, so all are timed as the first was.
+        chosen = whole_epochs or self.whole_epochs or (False if self.runs else None)
         run = run_alone(
             self.subject,
             budget,
             known,
             self.walk_s,
-            whole_epochs=whole_epochs or self.whole_epochs,
+            whole_epochs=chosen,
             probes=probes,
             on_open=lambda warmup: self.record_opening(warmup, budget),
         )
