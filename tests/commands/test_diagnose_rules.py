@@ -174,6 +174,19 @@ def test_each_fault_is_found_alone_and_its_twin_has_none(code, fault, twin):
     assert not found(twin)
 
 
+def test_the_waits_for_later_shards_are_no_slowdown():
+    """Two workers open a shard every 30 batches. The first was opened before the first batch."""
+
+    def waiting(n):
+        return 0.1 if n >= 30 and n % 30 < 2 else 0
+
+    def wait(n):
+        return 0.01 + waiting(n) / 2 if n else 0.2
+
+    raw = recorded(150, workers=2, computing=0.001, waiting=waiting, wait=wait)
+    assert "slows-down" not in found(raw)
+
+
 def test_a_step_in_each_worker_is_no_steady_copying():
     """The readings are means, so one full collection in each of two workers shows as two steps."""
     raw = in_worker(300e6, lambda n: 10e6 + 25e6 * ((n > 50) + (n > 100)))

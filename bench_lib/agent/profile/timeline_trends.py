@@ -4,7 +4,7 @@ The agent reads these to decide whether to watch on. `stats.drift` says which of
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, groupby, pairwise, takewhile
 from typing import Literal
 
@@ -159,6 +159,10 @@ def _slowdown(timeline: Sequence[Interval]) -> Slowdown | None:
     parts = [joined(timeline[cut]) for cut in cuts]
     if not all(part.samples and part.batches >= 3 for part in parts):
         return None
+    # A stream waits for its first shard before its first batch, so only later parts have stalls.
+    stalls = any(interval.asleep_s < interval.computing_s for interval in timeline[cuts[-1]])
+    if stalls and parts[0].asleep_s < parts[0].computing_s:
+        parts = [replace(part, asleep_s=0) for part in parts]
     # Only computing follows the machine's speed.
     computes = parts[-1].computing_s > parts[-1].asleep_s
     costs = [
