@@ -81,3 +81,12 @@ def test_wrong_usage_names_its_cause(tmp_path, case, settings, name, message):
 def test_a_rate_is_said_to_be_that_of_a_buffer(count, size, warned):
     use = BucketUse(Traffic(2000, bytes=10**8), Traffic(count, bytes=size), 1, 0, samples=1000)
     assert ("its own cache" in " ".join(bucket_warnings([use]))) == warned
+
+
+@pytest.mark.parametrize(
+    ("open_s", "late_s", "warned"), [(4, 1, True), (4, 0.2, False), (0.1, 0.05, False)]
+)
+def test_the_server_is_named_when_the_loader_waits_for_its_delay(open_s, late_s, warned):
+    traffic = Traffic(100, bytes=10**6, open_s=open_s, late_s=late_s)
+    warnings = bucket_warnings([BucketUse(traffic, traffic, 1, 0, samples=100)])
+    assert ("server was the limit" in " ".join(warnings)) == warned

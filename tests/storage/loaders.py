@@ -5,12 +5,16 @@ import os
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import boto3
 import numpy as np
 import torch
+from botocore import UNSIGNED
+from botocore.config import Config
+from botocore.exceptions import ClientError
 from torch.utils.data import DataLoader, Dataset, IterableDataset, get_worker_info
 
 BUCKET = "my-data"
@@ -136,6 +140,22 @@ class ReadAhead:
         for each in rows:
             time.sleep(0.02)
             yield each[None]
+
+
+def lacking():
+    """Reads keys that are not in the folder, and goes on with zeros."""
+
+    def collate(indices):
+        with suppress(ClientError):
+            return row(read("boto3", f"absent/{indices[0]}"))[None]
+        return torch.zeros(1, 1024)
+
+    return DataLoader(range(OBJECTS), collate_fn=collate)
+
+
+def anonymous():
+    s3 = boto3.client("s3", config=Config(signature_version=UNSIGNED))
+    return [row(s3.get_object(Bucket=BUCKET, Key="objects/0")["Body"].read())]
 
 
 def local():

@@ -54,6 +54,11 @@ def test_a_loader_that_reads_its_epoch_ahead_is_timed_with_its_requests(subject)
     assert result.samples_per_s.value < 25
 
 
+def test_an_epoch_that_was_timed_whole_is_not_called_projected(subject):
+    result = measure_subject(subject("objects", 0.1, batch_size=11, num_workers=2, s3_latency=0.01))
+    assert (result.whole_epochs, result.epoch_projected) == (True, False)
+
+
 def test_all_trials_of_a_case_are_timed_as_the_first_was(subject, monkeypatch):
     early = iter([False, True, True])
     monkeypatch.setattr(alone, "_fetched_its_epoch_early", lambda *_: next(early))
@@ -74,9 +79,14 @@ def test_a_loader_that_makes_no_request_is_reported(subject):
     assert (audit.verdict, audit.coverage["storage-faults"]) == ("incomplete", "unchecked")
 
 
-def test_the_server_is_named_when_it_is_the_limit(subject):
-    result = measure_subject(subject("objects", 1, kind="obstore", threads=4, s3_latency=0))
-    assert "server was the limit" in " ".join(result.warnings)
+def test_a_loader_that_goes_on_without_its_keys_is_reported(subject):
+    lacking = subject("lacking", 1, s3_latency=0)
+    for entry in (measure_subject(lacking), diagnose_subject(lacking)):
+        assert "were refused" in " ".join(entry.warnings)
+
+
+def test_an_anonymous_client_is_told_to_sign(subject):
+    assert "no anonymous request" in measure_subject(subject("anonymous", 1)).reason
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from botocore.exceptions import ClientError, ResponseStreamingError
 from bench_lib.core.model import Case
 from bench_lib.core.options import Options
 from bench_lib.runner.bucket.client import BucketServer
+from tests.helpers import wait_for
 
 pytestmark = pytest.mark.storage
 B = {"Bucket": "my-data"}
@@ -120,3 +121,10 @@ def test_faults_are_counted_exactly_and_do_not_depend_on_the_order(connect):
         assert min(refused, cut) > 4
         found.append(outcomes)
     assert found[0] == found[1]
+
+
+def test_time_beyond_the_latency_is_the_servers_own_delay(connect):
+    with connect() as (s3, endpoint):
+        s3.get_object(**B, Key="objects/0")["Body"].read()
+        traffic = wait_for(lambda: endpoint.traffic().answered and endpoint.traffic())
+    assert traffic.late_s >= traffic.first_byte_s > 0

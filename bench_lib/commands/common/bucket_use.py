@@ -24,6 +24,8 @@ FEWEST_REQUESTS = 4
 """A stream of large shards waits only now and then. Its rate has to span a few of those waits."""
 _TOLERATED_DELAY = 0.1
 """Of the time that requests were set to take."""
+_TOLERATED_REFUSALS = 0.1
+"""For each sample. Clients meet a few as they find out whether a name is a folder."""
 _WAITING = 0.5
 """With fewer requests open on average, the loader does not wait for the server."""
 _FULL_CORES = 0.85
@@ -94,8 +96,19 @@ def bucket_warnings(uses: Sequence[BucketUse]) -> list[str]:
         f"It made only {use.timed.count} requests while it was timed, so the rate may miss the "
         f"waits for them. Raise {option('budget')} for more."
     )
-    limit = server_limit(use.timed, use.seconds, use.loader_cpu_s)
-    return [few, *limit] if use.timed.count < FEWEST_REQUESTS else limit
+    found = refusals(use.timed, use.samples)
+    found += server_limit(use.timed, use.seconds, use.loader_cpu_s)
+    return [few, *found] if use.timed.count < FEWEST_REQUESTS else found
+
+
+def refusals(traffic: Traffic, samples: int) -> list[str]:
+    """Warn if it went on after many refusals, as when the folder is only a part of its bucket."""
+    if traffic.rejected <= _TOLERATED_REFUSALS * samples:
+        return []
+    return [
+        f"{traffic.rejected:,} requests for {samples:,} samples were refused, as for a key that "
+        "the folder lacks. If it skips or replaces those, this is not the rate of reading them."
+    ]
 
 
 def server_limit(traffic: Traffic, seconds: float, loader_cpu_s: float) -> list[str]:

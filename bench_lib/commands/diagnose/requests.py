@@ -11,7 +11,7 @@ from ...runner.handle import Subject
 from ...system.usage import Usage
 from ..audit.walking import EpochLimit, walking
 from ..common import conditions
-from ..common.bucket_use import FEW_A_SAMPLE, NO_REQUEST, server_limit, traffic_of
+from ..common.bucket_use import FEW_A_SAMPLE, NO_REQUEST, refusals, server_limit, traffic_of
 from ..common.safety import queued_batches
 from ..engine.budget import Budget
 from .profile import Candidate, Profile, Reading, gain_without
@@ -42,7 +42,8 @@ def count_reading(subject: Subject, raw: RawProfile, profiled: Usage) -> Reading
     queued = 0 if epoch.ended else queued_batches(raw.stock, left) * epoch.batch_size
     timed = profiled.traffic or Traffic()
     warnings = server_limit(timed, profiled.wall_s, profiled.cpu_s) if timed.count else [NO_REQUEST]
-    return Reading(timed, counted, epoch.samples + queued, epoch.ended, tuple(warnings))
+    samples = epoch.samples + queued
+    return Reading(timed, counted, samples, epoch.ended, (*refusals(counted, samples), *warnings))
 
 
 def without_the_server(raw: RawProfile, profiled: Usage) -> RawProfile:

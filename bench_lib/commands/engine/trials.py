@@ -178,7 +178,7 @@ class OpenTrial:
             turnover_s=teardown.turnover_s,
             epoch_s=epoch_s,
             epoch_samples=warmup.epoch_samples,
-            epoch_projected=epoch_s != warmup.epoch_s,
+            epoch_projected=epoch_s != warmup.epoch_s and not steady.whole_epochs,
             step_s=steady.step_s or None,
             reference_s=reference.seconds / reference.passes if reference.passes else None,
             cpu_s_per_1000_samples=1000 * max(usage.cpu_s - reference.cpu_s, 0) / steady.delivered,

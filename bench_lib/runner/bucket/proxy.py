@@ -24,6 +24,7 @@ _CATCH_UP_S = 0.02
 _TICK_S = 0.002
 """A timer of the event loop may be this late on an idle machine."""
 _SIGNATURE = re.compile(r"x-amz-|signature|expires|awsaccesskeyid", re.IGNORECASE)
+_UNSIGNED = "dlbench serves no anonymous request. Let the client sign with the keys that it finds."
 _OWN_HEADERS = re.compile(r"access-control-|connection|transfer-encoding|keep-alive", re.IGNORECASE)
 _LISTED_OBJECT = re.compile(rb"(<Key>([^<]*)</Key>\s*<LastModified>[^<]*</LastModified>\s*<ETag>)")
 
@@ -93,6 +94,8 @@ class Endpoint:
             return _error(503, "SlowDown", "Please reduce your request rate.")
         if request.method not in ("GET", "HEAD"):
             return await self._rejection(timing, 403, "AccessDenied", "The bucket is read-only.")
+        if "Authorization" not in request.headers and not any(map(_SIGNATURE.match, request.query)):
+            return await self._rejection(timing, 403, "AccessDenied", _UNSIGNED)
         session = self.buckets.get(name or next(iter(self.buckets), ""))
         if session is None:
             self.unknown_bucket = name
