@@ -69,7 +69,10 @@ def test_a_queue_that_fills_behind_the_steps_does_not_raise_the_counts(subject):
     """Two steps leave 16 batches in the queue. With their requests, it would be over 4."""
     settings = {"num_workers": 2, "prefetch_factor": 8, "s3_latency": 0.02}
     result = measure_subject(subject("windows", 1, step_time=0.5, **settings))
-    assert result.requests.per_sample < 2
+    requests = result.requests
+    assert requests.per_sample < 2
+    by_littles_law = result.samples_per_s.value * requests.per_sample * requests.first_byte_s
+    assert requests.in_flight < 3 * by_littles_law
 
 
 def test_a_loader_that_makes_no_request_is_reported(subject):

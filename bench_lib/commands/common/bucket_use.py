@@ -42,6 +42,8 @@ class BucketUse:
     loader_cpu_s: float = 0.0
     samples: int = 0
     """Drawn in its turns, whether they were timed or only emptied a queue."""
+    paced_s: float = 0.0
+    """What those would take at the rate that was timed. No step slows the emptying of a queue."""
 
     def __add__(self, other: "BucketUse") -> "BucketUse":
         return BucketUse(*(mine + vars(other)[name] for name, mine in vars(self).items()))
@@ -54,7 +56,7 @@ def bucket_use(tree: Tree, before: Usage, samples: int) -> BucketUse | None:
     now = tree.usage()
     used = now.since(before)
     assert now.traffic and used.traffic
-    return BucketUse(now.traffic, used.traffic, used.wall_s, used.cpu_s, samples)
+    return BucketUse(now.traffic, used.traffic, used.wall_s, used.cpu_s, samples, used.wall_s)
 
 
 def traffic_of(tree: Tree) -> Traffic:
@@ -76,7 +78,7 @@ def requests_of(uses: Sequence[BucketUse]) -> Requests | None:
         errors_per_sample=timed.errors / use.samples,
         retries_per_sample=timed.retries / use.samples,
         bytes_per_sample=timed.bytes / use.samples,
-        in_flight=timed.open_s / use.seconds,
+        in_flight=timed.open_s / use.paced_s,
         first_byte_s=whole.first_byte_s / whole.answered if whole.answered else None,
         server_cores=timed.server_cpu_s / use.seconds,
     )

@@ -57,6 +57,8 @@ def run_alone(
         if probing_s > 0:
             late = handle.request(TimeLateSamples(probing_s))
             trial.course.late_costs = [cost.seconds for cost in late.costs]
+        samples, timed_s = trial.work
+        use = use and replace(use, paced_s=use.samples * timed_s / samples)
         return replace(trial.close(usage), bucket_use=use)
 
 

@@ -81,7 +81,7 @@ def _announce_overrun(whole: Budget, needed_s: float, last_set: Budget) -> None:
     if overrun and not whole.overrun_announced:
         whole.overrun_announced = True
         _log.warning(
-            "The budget of %s cannot be kept: the fewest trials take about %s more.",
+            "The budget of %s cannot be kept: the fewest trials take at least %s more.",
             long_duration(whole.seconds),
             long_duration(needed_s),
         )
