@@ -106,6 +106,32 @@ def test_one_start_serves_every_trial_and_setting_and_no_step_runs(script, dlben
     assert logged(path) == ["start"]
 
 
+@pytest.mark.parametrize(
+    "loop", ["loader", "enumerate(loader)", "tqdm(loader)", "zip(range(9), loader)", "cycle()"]
+)
+def test_a_script_with_workers_starts_once_and_without_them(script, loop):
+    path = script(f"""
+        from tqdm import tqdm
+        def cycle():
+            while True:
+                yield from loader
+        loader = DataLoader(range(40), 8, num_workers=1, worker_init_fn=lambda _: log("worker"))
+        for batch in {loop}:
+            log("step")
+    """)
+    result = bench_lib.measure(f"script:{path}", {"num_workers": 0}, budget=0.1, allow_writes=True)
+    assert (result.status, logged(path)) == ("ok", ["start"])
+
+
+def test_an_iterator_that_is_kept_for_later_is_not_taken(script):
+    path = script("""
+        later = iter(DataLoader(range(16), 8))
+        for batch in DataLoader(range(40), 8):
+            next(later)
+    """)
+    assert bench_lib.measure(f"script:{path}", budget=0.1).trials[0].epoch_samples == 40
+
+
 def test_a_script_with_a_thread_starts_anew_for_each_trial(script):
     path = script("""
         import threading, time

@@ -1,6 +1,10 @@
 """Finds the outermost object through which a script draws from a DataLoader."""
 
+import dis
+import inspect
 import sys
+from itertools import islice
+from types import FrameType
 from typing import Any
 
 from ...introspect.loaders import dataloaders_in, is_combined, is_lightning
@@ -18,14 +22,14 @@ class Holders:
         self._dataloader = dataloader
         self._being_built: list[Any] = []
         self.outermost = dataloader
-        self.starts_early = False
-        """The iterator is started by a constructor, so the script has yet to draw from it."""
         for method, holder in _methods_on_stack():
-            if method in _PREPARING and self._holds(holder):
-                self.starts_early = True
+            if method in _PREPARING and holder is not self and self._holds(holder):
                 self._being_built.append(holder)
             elif method in _ITERATING and self._is_loader(holder):
                 self.outermost = holder
+        callers = outwards(sys._getframe(1))
+        self.starts_early = bool(self._being_built) or not any(map(_wants_an_item, callers))
+        """The script may keep the iterator for later, and draw from another first."""
 
     def look_again(self) -> None:
         """Call it as the first batch is drawn from an iterator that started early."""
@@ -56,6 +60,15 @@ class Holders:
             or is_lightning(holder, "_ModeIterator")
         )
         return not passing and hasattr(type(holder), "__iter__") and self._holds(holder)
+
+
+def _wants_an_item(frame: FrameType) -> bool:
+    """Return whether it is making an iterator's next item, or beginning a `for` loop."""
+    code = frame.f_code
+    if code.co_flags & inspect.CO_GENERATOR or code.co_name == "__next__":
+        return True
+    ahead = (each.opname for each in dis.get_instructions(code) if each.offset >= frame.f_lasti)
+    return "GET_ITER" in islice(ahead, 2)  # The first may be a call, as of `enumerate`.
 
 
 def _methods_on_stack() -> list[tuple[str, Any]]:

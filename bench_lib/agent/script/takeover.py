@@ -115,7 +115,7 @@ class Takeover:
             self._last_started = known
             return start()
         holders = Holders(dataloader)
-        if not holders.starts_early:
+        if not holders.starts_early:  # Its own workers would read data, and prevent forking trials.
             self._take_loader(holders, known)
         start()
 
