@@ -12,10 +12,15 @@ from ..errors import not_installed
 from ..workloads.base import CaseSettings, RawSample, WorkloadPlan
 from .conversion import converted, write_parquet
 from .ray_instance import connect
-from .third_party import DATALOADER_ONLY, SHUFFLED_BATCHES, Epochs, third_party_plan
+from .third_party import (
+    DATALOADER_ONLY,
+    SHUFFLED_BATCHES,
+    Epochs,
+    depth_of_a_small_epoch,
+    third_party_plan,
+)
 
 _ROWS_DECODED_TOGETHER = 128
-_SMALL_BYTES = 2**30
 
 
 def prepare(plan: WorkloadPlan, settings: CaseSettings) -> Callable[[], Iterable[Any]]:
@@ -48,9 +53,7 @@ def prepare(plan: WorkloadPlan, settings: CaseSettings) -> Callable[[], Iterable
                 local_shuffle_seed=None if seed is None else seed + epoch,
             )
 
-        # Ray does much of a small epoch before its first batch, so only whole ones are fair.
-        small = sum(path.stat().st_size for path in plan.storage.files) < _SMALL_BYTES
-        depth = -(-copy.samples // size) if small else None
+        depth = depth_of_a_small_epoch(plan, copy.samples, settings)
         return delivery.wrap(Epochs(pipeline, copy.samples, settings, depth))
 
     return build

@@ -20,6 +20,7 @@ from .torch_backend import check_loader
 DATALOADER_ONLY = ("pin_memory", "prefetch_factor", "persistent_workers", "start_method")
 SHUFFLED_BATCHES = 10
 """The size of a shuffle buffer, as in the `iterable` workload."""
+_SMALL_BYTES = 2**30
 
 
 def third_party_plan(
@@ -45,6 +46,15 @@ def refuse_tails_in_workers(settings: CaseSettings) -> None:
     """Refuse `drop_last` where each worker makes its own batches from its own shards."""
     if settings["drop_last"] and settings["num_workers"] > 1:
         raise UnsupportedError("drop_last would drop a tail in each of this library's workers")
+
+
+def depth_of_a_small_epoch(plan: WorkloadPlan, samples: int, settings: CaseSettings) -> int | None:
+    """Return its batches, as the depth of a library that works through much of it ahead.
+
+    It is then timed by whole epochs, and not from its buffer. None leaves the depth to be measured.
+    """
+    small = sum(path.stat().st_size for path in plan.storage.files) < _SMALL_BYTES
+    return math.ceil(samples / settings["batch_size"]) if small else None
 
 
 def seeded(plan: WorkloadPlan, epoch: int = 0) -> torch.Generator:

@@ -14,7 +14,7 @@ from zephon.work import StaticMixtureWorkSource
 from ..system.scratch import temporary_folder
 from ..workloads.base import CaseSettings, RawSample, WorkloadPlan
 from .conversion import converted, write_parquet
-from .third_party import DATALOADER_ONLY, Epochs, third_party_plan
+from .third_party import DATALOADER_ONLY, Epochs, depth_of_a_small_epoch, third_party_plan
 
 
 def prepare(plan: WorkloadPlan, settings: CaseSettings) -> Callable[[], Iterable[Any]]:
@@ -46,7 +46,8 @@ def prepare(plan: WorkloadPlan, settings: CaseSettings) -> Callable[[], Iterable
             for batch in pipeline(epoch, cache):
                 yield default_collate([record.payload for record in batch.records])
 
-    return lambda: delivery.wrap(Epochs(batches, copy.samples, settings))
+    depth = depth_of_a_small_epoch(plan, copy.samples, settings)
+    return lambda: delivery.wrap(Epochs(batches, copy.samples, settings, depth))
 
 
 def _write(raw_samples: Iterable[RawSample], folder: Path, in_a_shard: int) -> None:

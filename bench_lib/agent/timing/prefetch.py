@@ -63,7 +63,8 @@ class PrefetchInfo:
 
     @property
     def shortest_steady_epoch(self) -> int:
-        return self.drain + 4 * self.round
+        """An epoch that fits in the queue has no steady state, even if that is not drained."""
+        return max(self.drain + 4 * self.round, self.depth + 1)
 
 
 def declared_prefetch(loader: Any) -> PrefetchInfo:

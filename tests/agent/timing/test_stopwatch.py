@@ -233,6 +233,24 @@ def test_a_loader_too_slow_for_its_budget_gives_the_fewest_batches(clock):
     assert (rate(later.slice(0.3)), clock.ns) == (4 / 5, 20e9)
 
 
+def test_a_slow_loader_whose_queue_holds_its_epoch_is_not_timed_from_the_queue(clock):
+    class AllAhead:
+        def __init__(self):
+            self.dlbench_depth = 20
+
+        def __len__(self):
+            return 20
+
+        def __iter__(self):
+            for index in range(20):
+                clock.sleep(5 if index < 2 else 0.001)
+                yield BATCH
+
+    stopwatch = watch(clock, AllAhead)
+    assert stopwatch.open(walk_s=0, bearable_s=8).prefetch.too_slow
+    assert rate(stopwatch.slice(0.005)) == pytest.approx(4 * 20 / 10.018)
+
+
 def test_an_epoch_of_unequal_batches_is_counted_from_its_sampler(clock):
     batches = [[0] * 50] * 20 + [[0] * 5] * 200
     loader = DataLoader(
