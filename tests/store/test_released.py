@@ -58,6 +58,11 @@ SHOWN_BY_RELEASE = {
         "watched/simulated-transfer.json": "A step copies 1.28 MB",
     },
     "b50937ce3397": {"watched/script.json": "train.py --data corpus"},
+    "b7571f57f665": {
+        "audits/blank.json": "blank-inputs",
+        "diagnoses/heap.json": "blank-inputs",
+        "runs/apart.json": "not interleaved",
+    },
 }
 """Later releases have a sample of each key that they added."""
 
