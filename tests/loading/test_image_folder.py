@@ -65,7 +65,7 @@ def claiming(side):
     [
         (encoded(GREY, "JPEG")[:-40], "bytes are damaged"),
         (encoded(GREY)[:-30], "bytes are damaged"),
-        (encoded(GREY, "GIF"), "not those of JPEG, PNG or WebP"),
+        (encoded(GREY, "TIFF"), "not those of JPEG, PNG or WebP"),
         (b"", "not those of JPEG, PNG or WebP"),
         (claiming(9500), "over the limit of 80,000,000 pixels"),
         (claiming(99_000), "over the limit of 80,000,000 pixels"),
