@@ -118,10 +118,15 @@ def one_core(healthy):
 
 
 def many_threads(healthy):
-    block, count = bytes(6_000_000), 1 if healthy else 8 * len(os.sched_getaffinity(0))
+    block, count = bytes(12_000_000), 1 if healthy else 12 * len(os.sched_getaffinity(0))
+    together = threading.Barrier(count)  # Or the first would end before the last has started.
+
+    def hash_block():
+        together.wait()
+        hashlib.md5(block)
 
     def sample(index):
-        threads = [threading.Thread(target=hashlib.md5, args=[block]) for _ in range(count)]
+        threads = [threading.Thread(target=hash_block) for _ in range(count)]
         for thread in threads:
             thread.start()
         for thread in threads:
